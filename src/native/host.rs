@@ -1,0 +1,113 @@
+//! A deterministic host: seeded randomness, and a clock that moves only when every task is waiting for it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+use futures_executor::{LocalPool, LocalSpawner};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::task::LocalSpawnExt;
+
+use crate::host::{Host, HostRegex};
+
+/// 2027-01-01T00:00:00Z.
+const START: i64 = 1_798_761_600_000;
+
+pub struct SimulatedHost {
+    pool: RefCell<LocalPool>,
+    spawner: LocalSpawner,
+    elapsed: Cell<u64>,
+    timers: RefCell<BTreeMap<u64, Vec<oneshot::Sender<()>>>>,
+    random: RefCell<fastrand::Rng>,
+}
+
+impl SimulatedHost {
+    pub fn new(seed: u64) -> Rc<Self> {
+        let pool = LocalPool::new();
+        Rc::new(SimulatedHost {
+            spawner: pool.spawner(),
+            pool: RefCell::new(pool),
+            elapsed: Cell::new(0),
+            timers: RefCell::default(),
+            random: RefCell::new(fastrand::Rng::with_seed(seed)),
+        })
+    }
+
+    /// Runs `future` and every spawned task until `future` is done. Panics if nothing is left that could wake it.
+    pub fn run<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = std::pin::pin!(future);
+        loop {
+            if let Some(output) = future.as_mut().now_or_never() {
+                return output;
+            }
+            self.pool.borrow_mut().run_until_stalled();
+            if let Some(output) = future.as_mut().now_or_never() {
+                return output;
+            }
+            self.pool.borrow_mut().run_until_stalled();
+            let (due, timers) = self.timers.borrow_mut().pop_first().expect("deadlock: no task can run");
+            self.elapsed.set(self.elapsed.get().max(due));
+            for timer in timers {
+                let _ = timer.send(());
+            }
+        }
+    }
+
+    /// Moves the clock without firing timers, as when a tab has slept.
+    pub fn skip(&self, millis: u64) {
+        self.elapsed.set(self.elapsed.get() + millis);
+    }
+}
+
+impl Host for SimulatedHost {
+    fn now(&self) -> i64 {
+        START + self.elapsed.get() as i64
+    }
+
+    fn monotonic(&self) -> f64 {
+        self.elapsed.get() as f64
+    }
+
+    fn random(&self) -> u64 {
+        self.random.borrow_mut().u64(..)
+    }
+
+    fn regex(&self, source: &str, flags: &str) -> Result<Box<dyn HostRegex>, String> {
+        Ok(Box::new(regress::Regex::with_flags(source, flags).map_err(|error| error.text)?))
+    }
+
+    fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32> {
+        let range = (jiff::Timestamp::MIN.as_millisecond(), jiff::Timestamp::MAX.as_millisecond());
+        let instant = jiff::Timestamp::from_millisecond(unix_millis.clamp(range.0, range.1)).ok()?;
+        Some(jiff::tz::TimeZone::get(zone).ok()?.to_offset(instant).seconds())
+    }
+
+    fn spawn(&self, task: LocalBoxFuture<'static, ()>) {
+        // It fails only while the pool is being dropped.
+        let _ = self.spawner.spawn_local(task);
+    }
+
+    fn sleep(&self, millis: f64) -> LocalBoxFuture<'static, ()> {
+        let (fire, fired) = oneshot::channel();
+        let due = self.elapsed.get().saturating_add(millis.ceil() as u64);
+        self.timers.borrow_mut().entry(due).or_default().push(fire);
+        fired.map(drop).boxed_local()
+    }
+
+    fn next_task(&self) -> LocalBoxFuture<'static, ()> {
+        self.sleep(0.0)
+    }
+}
+
+impl HostRegex for regress::Regex {
+    fn is_match(&self, text: &str) -> bool {
+        self.find(text).is_some()
+    }
+
+    fn captures(&self, text: &str, from: usize) -> Option<Vec<Option<Range<usize>>>> {
+        Some(self.find_from(text, from).next()?.groups().collect())
+    }
+}
