@@ -1,0 +1,64 @@
+// Builds the npm package into pkg/dist. `--dev` takes cargo's quick profile and leaves out wasm-opt.
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { npmPackages, root, run, runTool, rust, WASM_TARGET, wasmBindgen } from './setup.mjs';
+
+const dev = process.argv.includes('--dev');
+const generated = join(root, 'pkg/generated');
+const dist = join(root, 'pkg/dist');
+const glue = join(generated, 'satcheldb.js');
+const wasm = join(generated, 'satcheldb_bg.wasm');
+
+/** Runs `make` unless `output` was made by this script from the same inputs. */
+async function step(name, inputs, output, make) {
+  const hash = createHash('sha256');
+  for (const file of [import.meta.filename, join(root, 'package-lock.json'), ...inputs])
+    hash.update(readFileSync(file));
+  const digest = hash.digest('hex');
+  const stamp = join(generated, `${name}.stamp`);
+  if (existsSync(output) && existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+  console.error(`building ${name}`);
+  rmSync(stamp, { force: true });
+  await make();
+  writeFileSync(stamp, digest);
+}
+
+npmPackages();
+rust();
+wasmBindgen();
+mkdirSync(generated, { recursive: true });
+
+run('cargo', 'build', '--lib', '--target', WASM_TARGET, '--profile', dev ? 'dev' : 'release');
+const target = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target');
+const compiled = join(target, WASM_TARGET, dev ? 'debug' : 'release', 'satcheldb.wasm');
+
+await step('wasm', [compiled], wasm, () => {
+  const flags = ['--target', 'web', '--omit-default-module-path', '--no-typescript'];
+  run('wasm-bindgen', compiled, ...flags, '--out-dir', generated);
+  if (!dev) runTool('binaryen/bin/wasm-opt', wasm, '-O3', '--strip-debug', '--strip-producers', '-o', wasm);
+});
+
+const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
+  .filter((file) => file.endsWith('.ts'))
+  .map((file) => join(root, 'pkg/src', file));
+
+await step('bundle', [glue, wasm, ...sources], join(dist, 'index.js'), async () => {
+  const { build } = await import('esbuild');
+  await build({
+    entryPoints: [join(root, 'pkg/src/index.ts')],
+    outdir: dist,
+    bundle: true,
+    format: 'esm',
+    target: 'es2022',
+    // The app's own copy, so that `instanceof ObjectId` holds on both sides.
+    external: ['bson'],
+    alias: { 'generated-glue': glue, 'generated-wasm': wasm },
+    loader: { '.wasm': 'base64' },
+  });
+});
+
+await step('types', [join(root, 'pkg/tsconfig.json'), ...sources], join(dist, 'types'), () => {
+  rmSync(join(dist, 'types'), { recursive: true, force: true });
+  runTool('typescript/bin/tsc', '-p', 'pkg');
+});

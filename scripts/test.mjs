@@ -1,0 +1,13 @@
+// Runs the Rust tests, builds the package, then runs every tests/**/*.test.mjs against it. Takes build's `--dev`.
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { browser, npmPackages, root, run, rust } from './setup.mjs';
+
+npmPackages();
+rust();
+process.env.SATCHEL_BROWSER = await browser();
+run('cargo', 'test', '--quiet');
+await import('./build.mjs');
+
+const files = readdirSync(join(root, 'tests'), { recursive: true }).filter((file) => file.endsWith('.test.mjs'));
+run(process.execPath, '--test', '--test-reporter=spec', ...files.sort().map((file) => join('tests', file)));
