@@ -14,6 +14,13 @@ macro_rules! codes {
         }
 
         impl Code {
+            pub fn from_number(number: i32) -> Code {
+                match number {
+                    $($number => Code::$name,)*
+                    _ => Code::Location(number),
+                }
+            }
+
             pub fn number(self) -> i32 {
                 match self {
                     $(Code::$name => $number,)*

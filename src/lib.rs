@@ -10,5 +10,9 @@ pub mod value;
 
 pub mod context;
 
+pub mod regex;
+
+pub mod expr;
+
 #[cfg(not(target_arch = "wasm32"))]
 pub mod native;

@@ -3,9 +3,11 @@
 //! Bytes are checked once, on the way in ([`Doc::checked`]). After that a [`Doc`] is walked by skipping from field
 //! to field, and only the values that are asked for are decoded. Nothing here builds a tree.
 
+mod arithmetic;
 mod collation;
 mod compare;
 mod decimal;
+mod decimal_arithmetic;
 mod display;
 mod document;
 pub mod key;
@@ -14,6 +16,7 @@ mod object_id;
 mod path;
 mod types;
 mod validate;
+mod wide;
 mod writer;
 
 pub use collation::Collation;
@@ -24,6 +27,7 @@ pub use number::Number;
 pub use object_id::ObjectIds;
 pub use path::{Part, Path};
 pub use types::{Type, Value};
+pub use wide::Rounding;
 pub use writer::Writer;
 
 /// The largest document that can be stored or returned.
