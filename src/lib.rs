@@ -6,6 +6,8 @@ pub mod error;
 
 pub mod host;
 
+pub mod pace;
+
 pub mod value;
 
 pub mod context;
@@ -13,6 +15,7 @@ pub mod context;
 pub mod regex;
 
 pub mod expr;
+pub mod store;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub mod native;

@@ -1,0 +1,246 @@
+//! A view that is being changed. Nothing of it is visible, here or in storage, unless it is committed.
+
+use std::ops::Deref;
+use std::rc::Rc;
+
+use super::garbage::{Garbage, OpenBatch};
+use super::page::{Link, Page};
+use super::record::{self, Address};
+use super::revision::Change;
+use super::state::State;
+use super::{Batch, Blob, Durability, Key, Record, SegmentId, TreeId, View, edit};
+use crate::error::Result;
+
+/// Handing the browser more than this in one task would stall the page.
+const BYTES_PER_TRANSACTION: usize = 4 << 20;
+
+/// A tree with more edits than this in one commit has its pages written instead of its edits logged.
+const MAX_LOGGED_BYTES: usize = 2 << 20;
+
+pub struct Draft {
+    pub view: View,
+    /// Keeps the revision that this builds on from being collected.
+    pub(super) base: Rc<State>,
+    pub durability: Durability,
+    pub(super) changes: Vec<(TreeId, Change)>,
+    pub(super) garbage: Garbage,
+    pub(super) batch: OpenBatch,
+    next_record: u32,
+    /// Sealed pages that are not yet in storage.
+    pub(super) unsaved: Vec<(Key, Record)>,
+    unsaved_bytes: usize,
+    pub(super) has_spilled: bool,
+    edits: u64,
+}
+
+impl Deref for Draft {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl View {
+    /// Edits this copy of a tree, without logging. Says whether the key was there.
+    pub(super) async fn edit(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
+        loop {
+            match edit::apply(&self.pager, Rc::make_mut(&mut self.state).tree_mut(tree), key, value) {
+                Ok(existed) => return Ok(existed),
+                // A get reads the path as any read would, neighbours included; the last load pins the page that failed.
+                Err(address) => {
+                    Box::pin(self.get(tree, key)).await?;
+                    Box::pin(self.pager.load(tree, address, Vec::new())).await?;
+                }
+            }
+        }
+    }
+}
+
+impl Draft {
+    pub(super) fn new(view: View) -> Draft {
+        Draft {
+            base: view.state.clone(),
+            durability: Durability::Relaxed,
+            changes: Vec::new(),
+            garbage: Garbage::default(),
+            batch: OpenBatch { id: view.host().random(), base: view.revision(), trees: Vec::new() },
+            next_record: 0,
+            unsaved: Vec::new(),
+            unsaved_bytes: 0,
+            has_spilled: false,
+            edits: 0,
+            view,
+        }
+    }
+
+    /// Grows with every change, so that callers can tell whether some step changed anything.
+    pub fn edits(&self) -> u64 {
+        self.edits
+    }
+
+    /// Makes the commit store a revision even if no tree changes.
+    pub(super) fn mark_changed(&mut self) {
+        self.edits += 1;
+    }
+
+    pub(super) fn state_mut(&mut self) -> &mut State {
+        Rc::make_mut(&mut self.view.state)
+    }
+
+    fn change(&mut self, tree: TreeId) -> &mut Change {
+        self.edits += 1;
+        let position = self.changes.iter().rposition(|(id, _)| *id == tree).unwrap_or_else(|| {
+            self.changes.push((tree, Change::default()));
+            self.changes.len() - 1
+        });
+        &mut self.changes[position].1
+    }
+
+    pub async fn put(&mut self, tree: TreeId, key: &[u8], value: &[u8]) -> Result<()> {
+        self.view.edit(tree, key, Some(value)).await?;
+        self.log(tree, key, Some(value));
+        Ok(())
+    }
+
+    /// Says whether the key was there.
+    pub async fn delete(&mut self, tree: TreeId, key: &[u8]) -> Result<bool> {
+        let existed = self.view.edit(tree, key, None).await?;
+        if existed {
+            self.log(tree, key, None);
+        }
+        Ok(existed)
+    }
+
+    fn log(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) {
+        let change = self.change(tree);
+        // Once past the limit the edits are never stored, so they need not be complete.
+        if change.edits.len() <= MAX_LOGGED_BYTES {
+            change.log(key, value);
+        }
+    }
+
+    /// One more than the last time, starting at 1, for as long as the tree exists.
+    pub fn next_in_sequence(&mut self, tree: TreeId) -> u64 {
+        self.change(tree);
+        let tree = self.state_mut().tree_mut(tree);
+        tree.sequence += 1;
+        tree.sequence
+    }
+
+    pub fn create_tree(&mut self) -> TreeId {
+        self.edits += 1;
+        let state = self.state_mut();
+        state.trees_allocated += 1;
+        TreeId(TreeId::FIRST_ALLOCATED.0 + state.trees_allocated - 1)
+    }
+
+    /// Drops an allocated tree with its segments, without reading any of it.
+    pub fn drop_tree(&mut self, tree: TreeId) {
+        *self.change(tree) = Change { dropped: true, ..Change::default() };
+        self.state_mut().remove_tree(tree);
+        self.garbage.trees.push(tree);
+    }
+
+    pub fn add_segment(&mut self, tree: TreeId, blob: Rc<dyn Blob>) -> SegmentId {
+        self.edits += 1;
+        let address = self.allocate(tree, 1);
+        self.state_mut().unsaved_segments.push((tree, address, blob));
+        SegmentId::new(address)
+    }
+
+    pub fn free_segment(&mut self, tree: TreeId, segment: SegmentId) {
+        self.edits += 1;
+        self.garbage.records.push((tree, segment.address()));
+    }
+
+    fn allocate(&mut self, tree: TreeId, parts: u32) -> Address {
+        if !self.batch.trees.contains(&tree) {
+            self.batch.trees.push(tree);
+        }
+        self.next_record += parts;
+        Address { batch: self.batch.id, first: self.next_record - parts, parts }
+    }
+
+    /// [`View::pace`] for loops that write. It also keeps dirty pages within the budget, by storing them early.
+    #[inline]
+    pub async fn pace(&mut self, steps: usize) -> Result<()> {
+        if self.view.count_steps(steps) { Box::pin(self.breathe_and_spill()).await } else { Ok(()) }
+    }
+
+    async fn breathe_and_spill(&mut self) -> Result<()> {
+        self.view.breathe().await?;
+        // The largest first: that is mostly a tree of documents, whose pages will not be changed again.
+        while self.state.dirty_bytes() > self.pager.budget / 2
+            && let Some(&(largest, _)) = self.state.trees.iter().max_by_key(|(_, tree)| tree.dirty_bytes)
+        {
+            self.write_tree(largest).await?;
+            self.spill().await?;
+        }
+        self.pager.set_dirty_bytes(self.state.dirty_bytes());
+        Ok(())
+    }
+
+    /// Writes the pages of each tree for which that costs little more than logging its edits would.
+    pub(super) async fn write_busy_trees(&mut self) -> Result<()> {
+        for position in 0..self.changes.len() {
+            let (id, logged) = (self.changes[position].0, self.changes[position].1.edits.len());
+            let dirty = self.state.tree(id).map_or(0, |tree| tree.dirty_bytes);
+            if logged > MAX_LOGGED_BYTES || (logged > record::PART_BYTES && dirty < 2 * logged) {
+                self.write_tree(id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Seals the dirty pages of a tree, children first. They can be read only from the cache until they are saved.
+    pub(super) async fn write_tree(&mut self, id: TreeId) -> Result<()> {
+        let mut tree = std::mem::take(self.state_mut().tree_mut(id));
+        if let Some(root) = &mut tree.root {
+            self.write_page(id, &mut root.link).await?;
+        }
+        self.garbage.records.extend(std::mem::take(&mut tree.replaced).iter().map(|address| (id, *address)));
+        tree.dirty_bytes = 0;
+        *self.change(id) = Change { written: Some(tree.clone()), ..Change::default() };
+        *self.state_mut().tree_mut(id) = tree;
+        Ok(())
+    }
+
+    async fn write_page(&mut self, tree: TreeId, link: &mut Link) -> Result<()> {
+        let Link::Dirty(page) = link else { return Ok(()) };
+        if !page.is_leaf() {
+            for child in &mut Rc::make_mut(page).children {
+                if matches!(child.link, Link::Dirty(_)) {
+                    Box::pin(self.write_page(tree, &mut child.link)).await?;
+                }
+            }
+        }
+        let address = self.seal_page(tree, page).await?;
+        self.pager.keep(address, page.clone());
+        *link = Link::Stored(address);
+        Ok(())
+    }
+
+    async fn seal_page(&mut self, tree: TreeId, page: &Page) -> Result<Address> {
+        let (kind, bytes) = page.encode();
+        let address = self.allocate(tree, record::part_count(&bytes));
+        for part in 0..address.parts {
+            let (key, record) = record::seal(kind, &bytes, part, address.key(tree, part));
+            self.unsaved_bytes += record.len();
+            self.unsaved.push((key, Record::Bytes(record)));
+            if self.unsaved_bytes > BYTES_PER_TRANSACTION {
+                self.spill().await?;
+            }
+            self.pager.pace.breathe().await;
+        }
+        Ok(address)
+    }
+
+    /// Stores the sealed pages ahead of the commit.
+    async fn spill(&mut self) -> Result<()> {
+        let mut puts = std::mem::take(&mut self.unsaved);
+        puts.push(self.batch.marker());
+        (self.unsaved_bytes, self.has_spilled) = (0, true);
+        self.pager.backend.write(Batch { puts, durability: self.durability, ..Batch::default() }).await.map(drop)
+    }
+}

@@ -1,0 +1,33 @@
+//! Ordered trees of bytes that survive crashes and are shared safely between tabs. It knows nothing of documents.
+//!
+//! A [`View`] is one revision of every tree, and never changes. A [`Draft`] is a view being changed, which
+//! [`Store::commit`] turns into the next revision, or not at all. `docs/format.md` describes what is stored, and
+//! `docs/architecture.md` why.
+
+mod backend;
+mod bytes;
+mod cache;
+mod commit;
+mod draft;
+mod edit;
+mod garbage;
+mod lease;
+mod memory;
+mod page;
+mod pager;
+mod record;
+mod revision;
+mod scan;
+mod shared;
+mod state;
+mod view;
+
+pub use backend::{Backend, Batch, Blob, Durability, Fence, Key, Keyed, Outcome, Record};
+pub use draft::Draft;
+pub use lease::{Lock, LockMode, Sharing, Signal, Tabs};
+pub use memory::{BytesBlob, MemoryBackend};
+pub use record::SegmentId;
+pub use scan::{KeyRange, Run, Scan};
+pub use shared::{Freshness, Store};
+pub use state::TreeId;
+pub use view::{Entry, View};

@@ -1,0 +1,143 @@
+//! Walks a range of keys one leaf at a time. A scan remembers only keys, so it can go on in any later view.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::page::Page;
+use super::view::{MAX_DEPTH, too_deep};
+use super::{TreeId, View};
+use crate::error::Result;
+
+#[derive(Clone, Debug, Default)]
+pub struct KeyRange {
+    pub start: Vec<u8>,
+    /// Exclusive. `None` runs to the end of the tree.
+    pub end: Option<Vec<u8>>,
+}
+
+impl KeyRange {
+    pub fn starting_with(prefix: &[u8]) -> KeyRange {
+        let last = prefix.iter().rposition(|&byte| byte != 0xFF);
+        KeyRange { start: prefix.to_vec(), end: last.map(|last| [&prefix[..last], &[prefix[last] + 1]].concat()) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| *end <= self.start)
+    }
+}
+
+#[derive(Clone)]
+pub struct Scan {
+    tree: TreeId,
+    /// What is still to come.
+    range: KeyRange,
+    backward: bool,
+    /// Leaves to read with the next one. It grows as the scan proves long.
+    ahead: usize,
+}
+
+/// Entries of one leaf, in the scan's order. Never empty.
+pub struct Run {
+    page: Rc<Page>,
+    positions: Range<usize>,
+    backward: bool,
+    is_last: bool,
+}
+
+impl Run {
+    #[inline]
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.positions.len()
+    }
+
+    /// The key and value of the run's `index`th entry.
+    #[inline]
+    pub fn entry(&self, index: usize) -> (&[u8], &[u8]) {
+        self.page.entry(if self.backward { self.positions.end - 1 - index } else { self.positions.start + index })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        (0..self.len()).map(|index| self.entry(index))
+    }
+}
+
+impl Scan {
+    pub fn new(tree: TreeId, range: KeyRange, backward: bool) -> Scan {
+        Scan { tree, range, backward, ahead: 0 }
+    }
+
+    pub fn all(tree: TreeId) -> Scan {
+        Scan::new(tree, KeyRange::default(), false)
+    }
+
+    /// The next entries, which the scan then moves past.
+    pub async fn next(&mut self, view: &View) -> Result<Option<Run>> {
+        let run = self.peek(view).await?;
+        if let Some(run) = &run {
+            self.pass(run, run.len());
+        }
+        Ok(run)
+    }
+
+    /// Moves past the first `count` entries of a run from [`Scan::peek`].
+    pub fn pass(&mut self, run: &Run, count: usize) {
+        if count == run.len() {
+            if run.is_last {
+                self.range.end = Some(Vec::new());
+                return;
+            }
+            self.ahead = (4 * self.ahead + 2).min(64);
+        }
+        let Some(last) = count.checked_sub(1) else { return };
+        let key = run.entry(last).0;
+        if self.backward {
+            self.range.end = Some(key.to_vec());
+        } else {
+            self.range.start = [key, &[0]].concat();
+        }
+    }
+
+    /// The next entries, without moving.
+    pub async fn peek(&mut self, view: &View) -> Result<Option<Run>> {
+        while !self.range.is_empty() {
+            let Some(mut page) = view.root_page(self.tree).await? else { break };
+            // The nearest branch where the range goes on in another child, with the position of the key between them.
+            let mut fork = None;
+            for depth in 0.. {
+                if page.is_leaf() {
+                    break;
+                } else if depth == MAX_DEPTH {
+                    return Err(too_deep());
+                }
+                let (position, ahead, border) = self.choose(&page);
+                let child = view.child_page(self.tree, &page, position, ahead).await?;
+                if let Some(border) = border {
+                    fork = Some((page, border));
+                }
+                page = child;
+            }
+            let end = self.range.end.as_ref().map_or(page.len(), |end| page.lower_bound(end));
+            let positions = page.lower_bound(&self.range.start)..end;
+            if !positions.is_empty() {
+                return Ok(Some(Run { page, positions, backward: self.backward, is_last: fork.is_none() }));
+            }
+            let Some((branch, border)) = fork else { break };
+            let border = branch.key(border).to_vec();
+            if self.backward { self.range.end = Some(border) } else { self.range.start = border }
+        }
+        Ok(None)
+    }
+
+    /// The child to enter, the siblings worth reading with it, and the position of the next border inside the range.
+    fn choose(&self, branch: &Page) -> (usize, Range<usize>, Option<usize>) {
+        let first = branch.child_for(&self.range.start);
+        let end = self.range.end.as_ref().map_or(branch.len(), |end| branch.lower_bound(end));
+        let last = end.max(first + 1) - 1;
+        if self.backward {
+            (last, last.saturating_sub(self.ahead).max(first)..last, (first < last).then_some(last))
+        } else {
+            (first, first + 1..(first + self.ahead).min(last) + 1, (first < last).then_some(first + 1))
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! One revision of every tree. Copies are cheap and share their pages.
+
+use std::rc::Rc;
+
+use super::Blob;
+use super::garbage::Garbage;
+use super::page::Child;
+use super::record::Address;
+
+/// Never reused. Ids below [`TreeId::FIRST_ALLOCATED`] are fixed by the format, and those trees always exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TreeId(pub u32);
+
+impl TreeId {
+    pub const FIRST_ALLOCATED: TreeId = TreeId(16);
+}
+
+#[derive(Clone, Default)]
+pub struct Tree {
+    /// `None` when empty.
+    pub root: Option<Child>,
+    /// Of all keys and values.
+    pub bytes: u64,
+    /// The last number that `Draft::next_in_sequence` gave.
+    pub sequence: u64,
+    /// An estimate of the memory in dirty pages. Not zero while the stored tree needs the log.
+    pub dirty_bytes: usize,
+    /// Stored pages that dirty ones have replaced. They become garbage when the tree is next written.
+    pub replaced: Rc<Vec<Address>>,
+}
+
+impl Tree {
+    pub fn count(&self) -> u64 {
+        self.root.as_ref().map_or(0, |root| root.count)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct State {
+    /// Zero until the first commit.
+    pub revision: u64,
+    /// Random, chosen by the first commit. Another id under our name means that storage was cleared.
+    pub database_id: u64,
+    /// Ordered by id.
+    pub trees: Vec<(TreeId, Tree)>,
+    pub trees_allocated: u32,
+    /// Oldest first.
+    pub garbage: Vec<Rc<Garbage>>,
+    /// Log records since the newest root, and their bytes.
+    pub log_records: usize,
+    pub log_bytes: usize,
+    /// In a draft, the segments that its commit will write.
+    pub unsaved_segments: Vec<(TreeId, Address, Rc<dyn Blob>)>,
+}
+
+impl State {
+    fn position(&self, id: TreeId) -> Result<usize, usize> {
+        self.trees.binary_search_by_key(&id, |(id, _)| *id)
+    }
+
+    /// A tree that was never written is empty.
+    #[inline]
+    pub fn tree(&self, id: TreeId) -> Option<&Tree> {
+        self.position(id).ok().map(|position| &self.trees[position].1)
+    }
+
+    pub fn tree_mut(&mut self, id: TreeId) -> &mut Tree {
+        let position = self.position(id).unwrap_or_else(|position| {
+            self.trees.insert(position, (id, Tree::default()));
+            position
+        });
+        &mut self.trees[position].1
+    }
+
+    pub fn remove_tree(&mut self, id: TreeId) {
+        if let Ok(position) = self.position(id) {
+            self.trees.remove(position);
+        }
+    }
+
+    pub fn dirty_bytes(&self) -> usize {
+        self.trees.iter().map(|(_, tree)| tree.dirty_bytes).sum()
+    }
+}

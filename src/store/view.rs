@@ -1,0 +1,214 @@
+//! Reads of one revision. They suspend only at a page that is not cached.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::page::{Link, Page};
+use super::pager::{Pager, missing};
+use super::state::State;
+use super::{Blob, BytesBlob, KeyRange, Record, SegmentId, TreeId};
+use crate::bail;
+use crate::error::Result;
+use crate::host::Host;
+
+/// A real tree of 512-way branches is far shallower; only damage makes a cycle.
+pub(super) const MAX_DEPTH: usize = 40;
+
+#[derive(Clone)]
+pub struct View {
+    pub(super) pager: Rc<Pager>,
+    pub(super) state: Rc<State>,
+    /// On the host's monotonic clock: when the work on this view must stop.
+    pub deadline: Option<f64>,
+    /// Set by whoever wants the work to stop now.
+    pub interrupt: Option<Rc<Cell<bool>>>,
+}
+
+/// A value, which keeps its page in memory.
+pub struct Entry {
+    page: Rc<Page>,
+    position: usize,
+}
+
+impl Entry {
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        self.page.entry(self.position).1
+    }
+}
+
+impl View {
+    pub(super) fn new(pager: Rc<Pager>, state: Rc<State>) -> View {
+        View { pager, state, deadline: None, interrupt: None }
+    }
+
+    pub fn host(&self) -> &Rc<dyn Host> {
+        &self.pager.host
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.state.revision
+    }
+
+    pub fn count(&self, tree: TreeId) -> u64 {
+        self.state.tree(tree).map_or(0, |tree| tree.count())
+    }
+
+    /// Of all keys and values, uncompressed.
+    pub fn bytes(&self, tree: TreeId) -> u64 {
+        self.state.tree(tree).map_or(0, |tree| tree.bytes)
+    }
+
+    /// Every loop that can run long calls this with the number of small documents that it has just handled.
+    /// It lets the event loop turn when that is due, and fails when the work must stop.
+    #[inline]
+    pub async fn pace(&self, steps: usize) -> Result<()> {
+        if self.pager.pace.count(steps) { self.breathe().await } else { Ok(()) }
+    }
+
+    /// [`View::pace`] for a loop that cannot await: when this says so, leave the loop and call [`View::breathe`].
+    #[inline]
+    pub fn count_steps(&self, steps: usize) -> bool {
+        self.pager.pace.count(steps)
+    }
+
+    pub async fn breathe(&self) -> Result<()> {
+        self.pager.pace.breathe().await;
+        if self.interrupt.as_ref().is_some_and(|interrupt| interrupt.get()) {
+            bail!(Interrupted, "the operation was aborted");
+        }
+        if self.deadline.is_some_and(|deadline| self.host().monotonic() > deadline) {
+            bail!(MaxTimeMSExpired, "operation exceeded time limit");
+        }
+        Ok(())
+    }
+
+    pub(super) fn root(&self, tree: TreeId) -> Option<&Link> {
+        Some(&self.state.tree(tree)?.root.as_ref()?.link)
+    }
+
+    pub(super) async fn root_page(&self, tree: TreeId) -> Result<Option<Rc<Page>>> {
+        Ok(match self.root(tree).map(|link| self.pager.cached(link)) {
+            None => None,
+            Some(Ok(page)) => Some(page),
+            Some(Err(address)) => Some(Box::pin(self.pager.load(tree, address, Vec::new())).await?),
+        })
+    }
+
+    /// A child of `branch`. A miss also reads the siblings at `ahead`, or all of them if the tree is worth caching.
+    pub(super) async fn child_page(
+        &self,
+        tree: TreeId,
+        branch: &Page,
+        position: usize,
+        ahead: std::ops::Range<usize>,
+    ) -> Result<Rc<Page>> {
+        let address = match self.pager.cached(&branch.children[position].link) {
+            Ok(page) => return Ok(page),
+            Err(address) => address,
+        };
+        let (before, after) = if ahead.is_empty() && self.pager.should_fill(self.bytes(tree)) {
+            branch.children.split_at(position)
+        } else {
+            branch.children[ahead.clone()].split_at(position.clamp(ahead.start, ahead.end) - ahead.start)
+        };
+        let also = self.pager.worth_reading(&mut after.iter().chain(before.iter().rev()).map(|child| &child.link));
+        Box::pin(self.pager.load(tree, address, also)).await
+    }
+
+    /// The leaf where `key` belongs, and how many entries the leaves before it hold if `counting`.
+    async fn leaf_for(&self, tree: TreeId, key: &[u8], counting: bool) -> Result<Option<(Rc<Page>, u64)>> {
+        let Some(mut page) = self.root_page(tree).await? else { return Ok(None) };
+        let mut before = 0;
+        for _ in 0..MAX_DEPTH {
+            if page.is_leaf() {
+                return Ok(Some((page, before)));
+            }
+            let position = page.child_for(key);
+            if counting {
+                before += page.children[..position].iter().map(|child| child.count).sum::<u64>();
+            }
+            page = self.child_page(tree, &page, position, 0..0).await?;
+        }
+        Err(too_deep())
+    }
+
+    pub async fn get(&self, tree: TreeId, key: &[u8]) -> Result<Option<Entry>> {
+        let leaf = self.leaf_for(tree, key, false).await?;
+        Ok(leaf.and_then(|(page, _)| Some(Entry { position: page.search(key).ok()?, page })))
+    }
+
+    /// Whether [`View::get`] can answer without reading.
+    pub fn is_cached(&self, tree: TreeId, key: &[u8]) -> bool {
+        self.first_uncached(tree, key).is_none()
+    }
+
+    fn first_uncached(&self, tree: TreeId, key: &[u8]) -> Option<Link> {
+        let mut link = self.root(tree)?.clone();
+        for _ in 0..MAX_DEPTH {
+            let Ok(page) = self.pager.cached(&link) else { return Some(link) };
+            link = page.children.get(if page.is_leaf() { 0 } else { page.child_for(key) })?.link.clone();
+        }
+        None
+    }
+
+    /// Reads, in one round trip, the next page that each of the first few `keys` lacks. Failures are left for the
+    /// read that needs the page to report.
+    pub async fn prefetch(&self, tree: TreeId, keys: &mut dyn Iterator<Item = &[u8]>) {
+        let mut links: Vec<Link> = Vec::new();
+        for link in keys.filter_map(|key| self.first_uncached(tree, key)).take(256) {
+            if !links.iter().any(|known| matches!((known, &link), (Link::Stored(a), Link::Stored(b)) if a == b)) {
+                links.push(link);
+            }
+        }
+        let addresses = self.pager.worth_reading(&mut links.iter());
+        if let Some(&first) = addresses.first() {
+            let _ = Box::pin(self.pager.load(tree, first, addresses)).await;
+        }
+    }
+
+    /// How many keys are below `key`.
+    pub async fn rank(&self, tree: TreeId, key: &[u8]) -> Result<u64> {
+        let leaf = self.leaf_for(tree, key, true).await?;
+        Ok(leaf.map_or(0, |(page, before)| before + page.lower_bound(key) as u64))
+    }
+
+    /// How many keys are in `range`, at the cost of finding its two ends.
+    pub async fn count_range(&self, tree: TreeId, range: &KeyRange) -> Result<u64> {
+        let below_end = match &range.end {
+            Some(end) => self.rank(tree, end).await?,
+            None => self.count(tree),
+        };
+        Ok(below_end.saturating_sub(self.rank(tree, &range.start).await?))
+    }
+
+    /// The key that has `rank` keys below it.
+    pub async fn key_at(&self, tree: TreeId, mut rank: u64) -> Result<Option<Vec<u8>>> {
+        let Some(mut page) = self.root_page(tree).await? else { return Ok(None) };
+        for _ in 0..MAX_DEPTH {
+            if page.is_leaf() {
+                return Ok((rank < page.len() as u64).then(|| page.key(rank as usize).to_vec()));
+            }
+            let is_past = |count: u64| rank.checked_sub(count).map(|left| rank = left).is_some();
+            let position = page.children.iter().map(|child| child.count).map(is_past).position(|past| !past);
+            let Some(position) = position else { return Ok(None) };
+            page = self.child_page(tree, &page, position, 0..0).await?;
+        }
+        Err(too_deep())
+    }
+
+    pub async fn segments(&self, tree: TreeId, ids: &[SegmentId]) -> Result<Vec<Rc<dyn Blob>>> {
+        let records = self.pager.backend.read(ids.iter().map(|id| id.address().key(tree, 0)).collect()).await?;
+        let unsaved = |id: &SegmentId| self.state.unsaved_segments.iter().find(|(_, at, _)| *at == id.address());
+        let blobs = ids.iter().zip(records).map(|(id, record)| match record {
+            Some(Record::Blob(blob)) => Ok(blob),
+            Some(Record::Bytes(bytes)) => Ok(BytesBlob::shared(bytes)),
+            None => unsaved(id).map(|(_, _, blob)| blob.clone()).ok_or_else(|| missing("file segment")),
+        });
+        blobs.collect()
+    }
+}
+
+pub(super) fn too_deep() -> crate::error::Error {
+    super::record::damaged("a tree's pages form a cycle")
+}
