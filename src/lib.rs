@@ -17,5 +17,7 @@ pub mod regex;
 pub mod expr;
 pub mod store;
 
+pub mod query;
+
 #[cfg(not(target_arch = "wasm32"))]
 pub mod native;

@@ -1,0 +1,168 @@
+//! A compiled filter: a tree that is cheap to clone and that the planner can take apart.
+//!
+//! The tree is normal. An `And` holds no `And` and an `Or` no `Or`; neither has exactly one child; the empty `And` is
+//! true and the empty `Or` false. `$ne`, `$nin`, `$nor` and `$exists: false` are a `Not`, and `$all` is an `And`.
+
+use std::rc::Rc;
+
+use super::Condition;
+use crate::error::Result;
+use crate::expr::{Expr, Meta, Reads};
+use crate::host::Host;
+use crate::value::{Doc, Element};
+
+#[derive(Clone)]
+pub enum Filter {
+    And(Vec<Filter>),
+    Or(Vec<Filter>),
+    Not(Rc<Filter>),
+    Field(Rc<Condition>),
+    Expr(Expr),
+    /// `$sampleRate`: each document matches with this probability.
+    Sample(f64, Rc<dyn Host>),
+}
+
+impl Filter {
+    pub const ALWAYS: Filter = Filter::And(Vec::new());
+    pub const NEVER: Filter = Filter::Or(Vec::new());
+
+    /// Matches what every one of `filters` does.
+    pub fn all(filters: Vec<Filter>) -> Filter {
+        Filter::join(filters, true)
+    }
+
+    pub fn any(filters: Vec<Filter>) -> Filter {
+        Filter::join(filters, false)
+    }
+
+    fn join(mut filters: Vec<Filter>, is_and: bool) -> Filter {
+        if filters.len() > 1 {
+            for filter in std::mem::take(&mut filters) {
+                match (filter, is_and) {
+                    (Filter::And(inner), true) | (Filter::Or(inner), false) => filters.extend(inner),
+                    (other, _) => filters.push(other),
+                }
+            }
+        }
+        match (filters.len(), is_and) {
+            (1, _) => filters.remove(0),
+            (_, true) => Filter::And(filters),
+            (_, false) => Filter::Or(filters),
+        }
+    }
+
+    pub fn negated(self) -> Filter {
+        Filter::Not(Rc::new(self))
+    }
+
+    pub fn is_always(&self) -> bool {
+        self.conjuncts().is_empty()
+    }
+
+    /// The filters that must all match: the children of an `And`, or this one alone.
+    pub fn conjuncts(&self) -> &[Filter] {
+        if let Filter::And(children) = self { children } else { std::slice::from_ref(self) }
+    }
+
+    /// Only `$expr` can fail.
+    #[inline]
+    pub fn matches(&self, doc: Doc) -> Result<bool> {
+        self.matches_with(doc, &Meta::NONE)
+    }
+
+    pub fn matches_with(&self, doc: Doc, meta: &Meta) -> Result<bool> {
+        Ok(match self {
+            Filter::Field(condition) => condition.matches(doc),
+            Filter::And(children) | Filter::Or(children) => {
+                let decisive = matches!(self, Filter::Or(_));
+                for child in children {
+                    if child.matches_with(doc, meta)? == decisive {
+                        return Ok(decisive);
+                    }
+                }
+                !decisive
+            }
+            Filter::Not(inner) => !inner.matches_with(doc, meta)?,
+            Filter::Expr(expr) => expr.is_true(doc, meta)?,
+            Filter::Sample(rate, host) => ((host.random() >> 11) as f64) < rate * (1u64 << 53) as f64,
+        })
+    }
+
+    /// Applies the tests to one value, whatever their paths, without looking into its items.
+    pub(super) fn accepts(&self, value: Element) -> bool {
+        match self {
+            Filter::Field(condition) => condition.accepts(value),
+            Filter::And(children) => children.iter().all(|child| child.accepts(value)),
+            Filter::Or(children) => children.iter().any(|child| child.accepts(value)),
+            Filter::Not(inner) => !inner.accepts(value),
+            _ => false,
+        }
+    }
+
+    /// What `$` stands for in an update or a projection of a document that matches.
+    ///
+    /// When several conditions go through arrays, the one that the server tests last decides.
+    pub fn matched_position(&self, doc: Doc) -> Option<usize> {
+        let mut last = None;
+        for conjunct in self.conjuncts() {
+            let (order, condition) = match conjunct {
+                Filter::Field(condition) => (condition.test.server_order(), condition),
+                // The server turns alternatives for one field into `$in`, and no other `$or` gives a position.
+                Filter::Or(branches) => {
+                    match alternatives(branches).filter(|c| c.matches(doc)).min_by_key(|c| c.position(doc)) {
+                        Some(condition) => (super::Test::IN_ORDER, condition),
+                        None => continue,
+                    }
+                }
+                _ => continue,
+            };
+            let order = (order, condition.path.as_str());
+            if let Some(position) = condition.position(doc)
+                && last.is_none_or(|(latest, _)| order >= latest)
+            {
+                last = Some((order, position));
+            }
+        }
+        last.map(|(_, position)| position)
+    }
+
+    /// Whether `found` holds for this filter or any part of it, those inside `$elemMatch` aside.
+    pub fn contains(&self, found: &mut dyn FnMut(&Filter) -> bool) -> bool {
+        found(self)
+            || match self {
+                Filter::And(children) | Filter::Or(children) => children.iter().any(|child| child.contains(found)),
+                Filter::Not(inner) => inner.contains(found),
+                _ => false,
+            }
+    }
+
+    pub fn reads(&self) -> Reads {
+        let mut reads = Reads::default();
+        self.contains(&mut |part| {
+            match part {
+                Filter::Field(condition) => reads.add_path(condition.path.as_str()),
+                Filter::Expr(expr) => reads.add(expr.reads()),
+                Filter::Sample(..) => reads.random = true,
+                Filter::And(_) | Filter::Or(_) | Filter::Not(_) => {}
+            }
+            false
+        });
+        reads
+    }
+
+    /// Whether the answer may depend on this top-level field.
+    pub fn reads_field(&self, name: &str) -> bool {
+        let reads = self.reads();
+        reads.whole_document || reads.fields.iter().any(|field| **field == *name)
+    }
+}
+
+/// The branches, if they all offer values for one field.
+fn alternatives(branches: &[Filter]) -> impl Iterator<Item = &Rc<Condition>> {
+    fn alternative(branch: &Filter) -> Option<&Rc<Condition>> {
+        if let Filter::Field(condition) = branch { Some(condition).filter(|c| c.test.lists_values()) } else { None }
+    }
+    let path = |branch| alternative(branch).map(|condition| &condition.path);
+    let uniform = branches.windows(2).all(|pair| path(&pair[0]) == path(&pair[1]));
+    branches.iter().filter_map(alternative).filter(move |_| uniform)
+}

@@ -1,0 +1,87 @@
+//! The values that a dotted path reaches in a document, as a filter sees them.
+//!
+//! A path goes into each document of an array, but not into an array inside an array. A part that is a number also
+//! picks that position. A document that lacks the field gives a missing value; a scalar in an array gives nothing.
+
+use crate::value::{Doc, Element, Part, Type};
+
+/// Where a path ends, or first meets an array.
+pub(super) enum Reached<'a, 'p> {
+    Missing,
+    Value(Element<'a>),
+    /// An array, and the parts that are left.
+    Array(Element<'a>, &'p [Part]),
+}
+
+#[inline]
+pub(super) fn descend<'a, 'p>(mut doc: Doc<'a>, mut parts: &'p [Part]) -> Reached<'a, 'p> {
+    while let Some((part, rest)) = parts.split_first() {
+        match doc.element(&part.name) {
+            Some(element) if element.kind == Type::Array => return Reached::Array(element, rest),
+            Some(element) if rest.is_empty() => return Reached::Value(element),
+            Some(element) if element.kind == Type::Doc => (doc, parts) = (Doc::trusted(element.payload()), rest),
+            _ => break,
+        }
+    }
+    Reached::Missing
+}
+
+/// A search for a value that `accepts` takes. It is given `None` for a missing value.
+pub(super) struct Search<'v, 'a> {
+    /// Whether an array at the end of the path offers its items before itself.
+    pub expand: bool,
+    pub accepts: &'v mut dyn FnMut(Option<Element<'a>>) -> bool,
+}
+
+/// A value was accepted, at this position of the outermost array that the search went through.
+pub(super) struct Found(pub Option<usize>);
+
+impl<'a> Search<'_, 'a> {
+    pub fn in_doc(&mut self, doc: Doc<'a>, parts: &[Part]) -> Option<Found> {
+        match descend(doc, parts) {
+            Reached::Missing => self.offer(None, None),
+            Reached::Value(element) => self.offer(Some(element), None),
+            Reached::Array(array, rest) => self.in_array(array, rest),
+        }
+    }
+
+    pub fn in_array(&mut self, array: Element<'a>, parts: &[Part]) -> Option<Found> {
+        let mut items = Doc::trusted(array.payload()).iter().enumerate();
+        let Some((part, rest)) = parts.split_first() else {
+            let item = if self.expand { items.find_map(|(at, item)| self.offer(Some(item), Some(at))) } else { None };
+            return item.or_else(|| self.offer(Some(array), None));
+        };
+        items.find_map(|(at, item)| {
+            let fields = Doc::trusted(item.payload());
+            if item.kind == Type::Doc && self.in_doc(fields, parts).is_some() {
+                return Some(Found(Some(at)));
+            }
+            match item.kind {
+                _ if part.position != Some(at) => None,
+                _ if rest.is_empty() => self.offer(Some(item), Some(at)),
+                Type::Doc => self.in_doc(fields, rest),
+                Type::Array => self.in_array(item, rest),
+                _ => None,
+            }
+        })
+    }
+
+    fn offer(&mut self, value: Option<Element<'a>>, position: Option<usize>) -> Option<Found> {
+        (self.accepts)(value).then_some(Found(position))
+    }
+}
+
+/// Calls `visit` with each value that `distinct` takes from a document: an array at the end gives its items.
+pub fn distinct_values<'a>(doc: Doc<'a>, parts: &[Part], visit: &mut dyn FnMut(Element<'a>)) {
+    let Some((part, rest)) = parts.split_first() else { return };
+    let Some(element) = doc.element(&part.name) else { return };
+    match (element.children(), rest.first()) {
+        (Some(items), None) if element.kind == Type::Array => items.iter().for_each(visit),
+        (_, None) => visit(element),
+        (Some(items), Some(next)) if element.kind == Type::Array && !next.name.bytes().all(|b| b.is_ascii_digit()) => {
+            items.iter().filter_map(|item| item.children()).for_each(|item| distinct_values(item, rest, visit));
+        }
+        (Some(fields), _) => distinct_values(fields, rest, visit),
+        (None, _) => {}
+    }
+}
