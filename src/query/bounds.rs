@@ -26,9 +26,9 @@ pub struct Bounds {
 
 impl KeyPattern {
     /// `collation` is the index's own; each condition knows the query's. See also [`KeyPattern::is_sparse_safe`].
-    pub fn bounds(&self, conjuncts: &[Filter], multikey: u32, collation: Collation) -> Bounds {
+    pub fn bounds(&self, conjuncts: &[Filter], multikey: u32, sparse: bool, collation: Collation) -> Bounds {
         let indexed =
-            |at: usize| IndexedField { field: &self.fields[at], multikey: multikey >> at & 1 == 1, collation };
+            |at: usize| IndexedField { field: &self.fields[at], multikey: multikey >> at & 1 == 1, sparse, collation };
         let mut bounds =
             Bounds { ranges: Vec::new(), exact: vec![false; conjuncts.len()], constrained: 0, listed: 0, pinned: 0 };
         let mut prefixes = vec![Vec::new()];

@@ -41,6 +41,7 @@ pub(super) fn is_collatable(value: Value) -> bool {
 pub(super) struct IndexedField<'a> {
     pub field: &'a KeyField,
     pub multikey: bool,
+    pub sparse: bool,
     pub collation: Collation,
 }
 
@@ -55,10 +56,12 @@ impl IndexedField<'_> {
         if self.field.kind == KeyKind::Hashed {
             return Some(span.loose()).filter(|span| span.keys.are_points());
         }
-        if self.is_positional() {
-            return Some(span.loose()).filter(|span| !span.keys.contains(&[rank(Type::Null)]));
+        // A sparse index leaves out the items that lack the field, even if others in their array have it.
+        let may_lack_null = self.is_positional() || self.sparse && self.multikey && self.field.path.parts().len() > 1;
+        if may_lack_null && span.keys.contains(&[rank(Type::Null)]) {
+            return None;
         }
-        Some(span)
+        Some(if self.is_positional() { span.loose() } else { span })
     }
 
     /// `rest` is the part of the field's path that lies inside `$elemMatch`; it is empty for the item itself.

@@ -75,7 +75,7 @@ fn bounds_hold_every_match_and_exact_means_exact() {
             let source = from_json(filter(rng, &paths, 2));
             let filter = Filter::compile(source.as_doc(), &context).unwrap();
             let conjuncts = filter.conjuncts();
-            let bounds = pattern.bounds(conjuncts, multikey, Collation::BINARY);
+            let bounds = pattern.bounds(conjuncts, multikey, sparse, Collation::BINARY);
             assert!(bounds.ranges.windows(2).all(|pair| pair[0].end <= pair[1].start), "{spec:?} {source:?}");
             for (keys, doc) in &docs {
                 let is_inside = |key: &[u8]| bounds.ranges.iter().any(|r| r.contains(&[key, &[0xFF; 6]].concat()));
@@ -91,7 +91,7 @@ fn bounds_hold_every_match_and_exact_means_exact() {
             }
         }
     }
-    assert!(narrowed > 50_000 && exact > 20_000, "{narrowed} {exact}");
+    assert!(narrowed > 50_000 && exact > 10_000, "{narrowed} {exact}");
 }
 
 #[test]
