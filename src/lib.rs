@@ -19,5 +19,7 @@ pub mod store;
 
 pub mod query;
 
+pub mod update;
+
 #[cfg(not(target_arch = "wasm32"))]
 pub mod native;

@@ -19,7 +19,7 @@ const DBREF_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
 const PATHLESS_OPERATORS: &str =
     "$and $or $nor $expr $where $text $jsonSchema $comment $alwaysTrue $alwaysFalse $sampleRate";
 
-pub(super) const FIELD_OPERATORS: &str = "$eq $ne $gt $gte $lt $lte $in $nin $not $exists $type $size $all $elemMatch \
+pub(super) const FIELD_OPERATORS: &str = "$eq $ne $gt $gte $lt $lte $in $nin $exists $type $size $all $elemMatch \
     $mod $regex $options $bitsAllSet $bitsAllClear $bitsAnySet $bitsAnyClear $geoWithin $within $geoIntersects $near \
     $nearSphere";
 
@@ -27,7 +27,7 @@ pub(crate) fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
 }
 
-/// Whether this is an operator that applies to a field, such as `$gt`.
+/// Whether this is an operator that applies to a field, such as `$gt`. The server does not count `$not`.
 pub fn is_field_operator(name: &str) -> bool {
     is_among(FIELD_OPERATORS, name)
 }
