@@ -1,10 +1,12 @@
 //! What an operator is, and what it is given: arguments that are evaluated only when it asks for them.
 
+use std::ops::Range;
+
 use super::arena::Arena;
 use super::node::{CallNode, Node, Scope, Variable};
 use super::parse::Parser;
 use crate::error::{Code, Error, Result};
-use crate::value::{Collation, Value};
+use crate::value::{Collation, Doc, Number, Value};
 
 /// `None` is "missing".
 pub type Evaluated<'a> = Result<Option<Value<'a>>>;
@@ -101,6 +103,64 @@ impl<'a> Call<'a> {
 
     pub fn wrong(&self, code: i32, wanted: &str, found: impl Into<Option<Value<'a>>>) -> Error {
         wrong(code, self.name(), wanted, found.into())
+    }
+
+    pub fn to_number(&self, value: Value<'a>, code: i32) -> Result<Number> {
+        value.as_number().ok_or_else(|| self.wrong(code, "a number", value))
+    }
+
+    pub fn to_array(&self, value: Value<'a>, code: i32) -> Result<Doc<'a>> {
+        value.as_array().ok_or_else(|| self.wrong(code, "an array", value))
+    }
+
+    /// The codes are for something other than a number, and for a number that is no int.
+    #[inline(never)]
+    pub fn to_int(&self, value: Option<Value<'a>>, codes: [i32; 2]) -> Result<i32> {
+        let number = value.and_then(|value| value.as_number());
+        let int = number.and_then(|number| number.to_exact_i64()?.try_into().ok());
+        int.ok_or_else(|| self.wrong(codes[usize::from(number.is_some())], "a whole number of 32 bits", value))
+    }
+
+    /// This and the next two give `None` for missing, null and undefined, and fail with `code` for another type.
+    #[inline(never)]
+    pub fn number(&self, position: usize, code: i32) -> Result<Option<Number>> {
+        self.present(position)?.map(|value| self.to_number(value, code)).transpose()
+    }
+
+    #[inline(never)]
+    pub fn array(&self, position: usize, code: i32) -> Result<Option<Doc<'a>>> {
+        self.present(position)?.map(|value| self.to_array(value, code)).transpose()
+    }
+
+    #[inline(never)]
+    pub fn string(&self, position: usize, code: i32) -> Result<Option<&'a str>> {
+        let text = |value: Value<'a>| value.as_str().ok_or_else(|| self.wrong(code, "a string", value));
+        self.present(position)?.map(text).transpose()
+    }
+
+    #[inline(never)]
+    pub fn required_array(&self, position: usize, code: i32) -> Result<Doc<'a>> {
+        let value = self.get(position)?;
+        value.and_then(|value| value.as_array()).ok_or_else(|| self.wrong(code, "an array", value))
+    }
+
+    #[inline(never)]
+    pub fn required_string(&self, position: usize, code: i32) -> Result<&'a str> {
+        let value = self.get(position)?;
+        value.and_then(|value| value.as_str()).ok_or_else(|| self.wrong(code, "a string", value))
+    }
+
+    /// The optional start and end of the `$indexOf` operators.
+    pub fn search_range(&self) -> Result<Range<usize>> {
+        let bound = |position, default| {
+            if !self.has(position) {
+                return Ok(default);
+            }
+            let value = self.get(position)?;
+            let bound = usize::try_from(self.to_int(value, [40096; 2])?);
+            bound.map_err(|_| self.wrong(40097, "a position that is not negative", value))
+        };
+        Ok(bound(2, 0)?..bound(3, usize::MAX)?)
     }
 
     /// Evaluates an argument with more variables, and lends the result to `then`. What it computed is then freed.

@@ -5,18 +5,23 @@
 //! that allocates nothing until one is needed. Constant parts are evaluated at compile time, as on the server, so
 //! their errors appear even when there is no document.
 
+pub mod accumulator;
 mod arena;
+pub mod calendar;
 mod call;
 mod node;
 mod operators;
 mod parse;
+pub mod ranking;
+mod sum;
 
 use std::rc::Rc;
 
-pub use self::arena::Arena;
+pub use self::arena::{Arena, check_depth, check_size};
+pub use self::call::{Evaluated, present, wrong};
 use self::node::{Node, Scope, Source};
 use self::parse::Parser;
-pub use self::parse::{check_field_name, check_variable_name, field_path};
+pub use self::parse::{check_field_name, check_variable_name, field_path, named};
 use crate::context::Context;
 use crate::error::Result;
 use crate::value::{Doc, DocBuf, Path, Value, Writer};

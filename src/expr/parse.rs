@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::arena::Arena;
 use super::call::{Operator, Syntax, wrong};
 use super::node::{CallNode, Node, Scope, Source, follow};
+use super::ranking::Numbering;
 use super::{Meta, Reads, operators};
 use crate::bail;
 use crate::context::Context;
@@ -133,7 +134,6 @@ impl<'c> Parser<'c> {
             bail!(Overflow, "an expression may have at most {MAX_VARIABLES} variables in scope");
         }
         for &name in names {
-            check_variable_name(name)?;
             self.variables.push(name.into());
         }
         let node = self.parse(spec.unwrap_or(Value::Null));
@@ -190,10 +190,10 @@ impl<'c> Parser<'c> {
             return self.call(first.name, first.value());
         }
         let mut fields: Vec<(Box<str>, Node)> = Vec::new();
-        let mut names = rustc_hash::FxHashSet::default();
+        let mut names = Numbering::default();
         for field in doc {
             check_field_name(field.name)?;
-            if !names.insert(field.name.as_bytes().to_vec()) {
+            if !names.add_key(field.name.as_bytes()).1 {
                 bail!(Location(16406), "the field '{}' appears twice in an object", field.name);
             }
             fields.push((field.name.into(), self.parse(field.value())?));
@@ -209,6 +209,10 @@ impl<'c> Parser<'c> {
                     NotImplemented,
                     "{name} is not supported, as no JavaScript runs in a query; use operators such as $map, $reduce and $switch"
                 )
+            }
+            "$toArray" | "$toObject" | "$toHashedIndexKey" | "$createUUID" | "$createObjectId" | "$hash"
+            | "$hexHash" => {
+                bail!(NotImplemented, "{name} is not supported; compute the value in JavaScript")
             }
             _ => operators::find(name),
         };

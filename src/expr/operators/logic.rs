@@ -6,7 +6,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::call::{ANY, Call, Evaluated, ONE, Operator, Syntax, TWO, ok, operator, wrong};
 use crate::expr::node::Node;
-use crate::expr::parse::{Parser, named};
+use crate::expr::parse::{Parser, check_variable_name, named};
 use crate::value::{Value, ValueBuf, compare};
 
 pub const OPERATORS: &[Operator] = &[
@@ -93,6 +93,7 @@ fn parse_let(parser: &mut Parser, name: &'static str, spec: Value) -> Result<Vec
     let parts = named(name, spec, "vars in", &[16874, 16875, 16876, 16877])?;
     let variables = parts[0].and_then(|variables| variables.as_doc());
     let variables = variables.ok_or_else(|| wrong(10065, name, "an object as 'vars'", parts[0]))?;
+    variables.iter().try_for_each(|variable| check_variable_name(variable.name))?;
     let mut nodes = parser.each(variables)?;
     nodes.push(parser.with_variables(&variables.iter().map(|field| field.name).collect::<Vec<_>>(), parts[1])?);
     Ok(nodes)

@@ -1,0 +1,125 @@
+//! Values in the order of their keys, and values looked up by their keys.
+
+use rustc_hash::FxHashMap;
+
+use crate::value::{Collation, Value, ValueBuf, Writer, key};
+
+/// What an entry costs beyond its bytes, for memory budgets.
+pub const ENTRY_OVERHEAD: usize = 48;
+
+/// Keeps the values with the smallest keys, in no more than twice their memory. Ties keep their order.
+#[derive(Clone)]
+pub struct Ranking {
+    limit: usize,
+    entries: Vec<(Box<[u8]>, ValueBuf)>,
+    /// Whether the first `limit` entries are in order, so that later ones must beat the last of them.
+    is_full: bool,
+    bytes: usize,
+}
+
+fn cost((key, value): &(Box<[u8]>, ValueBuf)) -> usize {
+    key.len() + value.element().payload().len() + ENTRY_OVERHEAD
+}
+
+impl Ranking {
+    pub fn new(limit: usize) -> Ranking {
+        Ranking { limit: limit.max(1), entries: Vec::new(), is_full: false, bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn add(&mut self, key: &[u8], value: Value) {
+        if self.is_full && *key >= *self.entries[self.limit - 1].0 {
+            return;
+        }
+        let entry = (key.into(), ValueBuf::new(value));
+        self.bytes += cost(&entry);
+        self.entries.push(entry);
+        if self.entries.len() / 2 >= self.limit {
+            self.settle();
+        }
+    }
+
+    fn settle(&mut self) {
+        self.entries.sort_by(|a, b| a.0.cmp(&b.0));
+        self.entries.truncate(self.limit);
+        self.is_full = self.entries.len() == self.limit;
+        self.bytes = self.entries.iter().map(cost).sum();
+    }
+
+    pub fn values(&mut self) -> impl DoubleEndedIterator<Item = Value<'_>> {
+        self.settle();
+        self.entries.iter().map(|(_, value)| value.value())
+    }
+}
+
+/// Gives each distinct key a number, from 0 up, in order of first appearance.
+#[derive(Clone, Default)]
+pub struct Numbering {
+    numbers: FxHashMap<Vec<u8>, usize>,
+    scratch: Vec<u8>,
+}
+
+impl Numbering {
+    pub fn count(&self) -> usize {
+        self.numbers.len()
+    }
+
+    /// The key's number, and whether it is new.
+    #[inline]
+    pub fn add_key(&mut self, key: &[u8]) -> (usize, bool) {
+        if let Some(&number) = self.numbers.get(key) {
+            return (number, false);
+        }
+        self.numbers.insert(key.to_vec(), self.count());
+        (self.count() - 1, true)
+    }
+
+    pub fn add(&mut self, value: Value, collation: Collation) -> (usize, bool) {
+        let mut key = std::mem::take(&mut self.scratch);
+        key.clear();
+        key::write(value, collation, &mut key);
+        let added = self.add_key(&key);
+        self.scratch = key;
+        added
+    }
+
+    pub fn find(&self, value: Value, collation: Collation) -> Option<usize> {
+        self.numbers.get(key::of(value, collation).as_slice()).copied()
+    }
+}
+
+/// An object under construction in which a later field replaces an earlier one of its name, in the same place.
+#[derive(Clone, Default)]
+pub struct Fields {
+    names: Numbering,
+    fields: Vec<(Box<str>, ValueBuf)>,
+    bytes: usize,
+}
+
+impl Fields {
+    pub fn set(&mut self, name: &str, value: Value) {
+        let size =
+            |field: &(Box<str>, ValueBuf)| 2 * field.0.len() + field.1.element().payload().len() + ENTRY_OVERHEAD;
+        let field = (name.into(), ValueBuf::new(value));
+        self.bytes += size(&field);
+        match self.names.add_key(name.as_bytes()) {
+            (_, true) => self.fields.push(field),
+            (place, false) => self.bytes -= size(&std::mem::replace(&mut self.fields[place], field)),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn to_writer(&self) -> Writer {
+        let mut object = Writer::new();
+        for (name, value) in &self.fields {
+            object.field(name, value.value());
+        }
+        object
+    }
+}
