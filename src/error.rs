@@ -86,6 +86,7 @@ codes! {
     InvalidPipelineOperator = 168,
     CannotIndexParallelArrays = 171,
     QueryPlanKilled = 175,
+    AmbiguousIndexKeyPattern = 181,
     InvalidIndexSpecificationOption = 197,
     QueryFeatureNotAllowed = 224,
     NotImplemented = 238,
@@ -155,6 +156,11 @@ impl Error {
 
     pub fn extra(&self) -> Option<&[u8]> {
         self.0.extra.as_deref()
+    }
+
+    /// Whether the same work may succeed on a new view.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code(), Code::StorageDisconnected | Code::StaleSnapshot)
     }
 
     /// Storage faults fail a whole command, where other errors fail one write of it.

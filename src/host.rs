@@ -32,5 +32,6 @@ pub trait HostRegex {
     fn is_match(&self, text: &str) -> bool;
 
     /// The first match at or after byte `from`: the byte range of the whole match, then that of each group.
+    /// A search starts with `from` zero; later calls go on through the same text.
     fn captures(&self, text: &str, from: usize) -> Option<Vec<Option<Range<usize>>>>;
 }

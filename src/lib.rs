@@ -7,19 +7,27 @@ pub mod error;
 pub mod host;
 
 pub mod pace;
-
+pub mod sorter;
 pub mod value;
 
 pub mod context;
-
 pub mod regex;
 
 pub mod expr;
-pub mod store;
 
 pub mod query;
 
 pub mod update;
 
+pub mod store;
+
+pub mod catalog;
+
+pub mod plan;
+
+pub mod command;
+
 #[cfg(not(target_arch = "wasm32"))]
 pub mod native;
+#[cfg(target_arch = "wasm32")]
+mod web;

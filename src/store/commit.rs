@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use super::garbage::{self, OpenBatch};
+use super::garbage::{self, Garbage, OpenBatch};
 use super::record::{self, Kind};
 use super::revision::{Change, Revision};
 use super::{Batch, Draft, Durability, Fence, Freshness, Outcome, Record, Signal, Store};
@@ -48,6 +48,7 @@ impl Store {
     }
 
     /// `Lost` means that nothing was stored, and that the work should be done again on a new draft.
+    /// Nothing was stored after an error either, unless its code is `UnknownCommitResult`.
     pub async fn commit(&self, draft: Draft) -> Result<Outcome> {
         if draft.edits() == 0 {
             return Ok(Outcome::Won);
@@ -164,11 +165,11 @@ impl Store {
     async fn look_up(&self, ours: &Revision, lost: Error) -> Result<Outcome> {
         let unknown = error!(UnknownCommitResult, "the write may or may not have been stored: {lost}");
         let stored = async {
-            self.diagnose(lost, 0).await?;
+            self.diagnose(lost.clone(), 0).await?;
             Revision::decode_all(&self.pager.backend.scan(record::revision_keys(ours.number..u64::MAX)).await?)
         };
         match stored.await.as_deref() {
-            Ok([]) => Ok(Outcome::Lost),
+            Ok([]) => Err(lost),
             Ok([first, ..]) if first.number == ours.number => {
                 Ok(if first.commit_id == ours.commit_id { Outcome::Won } else { Outcome::Lost })
             }
@@ -207,7 +208,7 @@ impl Store {
         let uncollected = state.garbage.iter().filter(|garbage| garbage.revision > self.collected_through.get());
         let pages: usize = uncollected.map(|garbage| garbage.records.len() + 64 * garbage.trees.len()).sum();
         drop(state);
-        if idle || pages >= GARBAGE_PAGES_WHILE_BUSY {
+        if idle || (pages >= GARBAGE_PAGES_WHILE_BUSY && !self.collectable(GRACE_MILLIS).is_empty()) {
             Box::pin(self.collect(GRACE_MILLIS)).await?;
         }
         Ok(())
@@ -219,24 +220,29 @@ impl Store {
         (newest > self.collected_through.get()).then_some(GRACE_MILLIS as f64)
     }
 
-    /// Deletes garbage that no view here needs and that other tabs have had `grace` milliseconds to finish with.
-    pub async fn collect(&self, grace: i64) -> Result<()> {
+    /// The garbage that no view here needs, and that other tabs have had `grace` milliseconds to finish with.
+    fn collectable(&self, grace: i64) -> Vec<Rc<Garbage>> {
         let is_recent = |time: i64| self.host().now().saturating_sub(time).saturating_abs() < grace;
         let has_company = self.lease.company_heard_at().is_some_and(is_recent);
         let (state, oldest_in_use) = (self.last_known().state, self.oldest_in_use());
-        let (mut ranges, mut through) = (Vec::new(), self.collected_through.get());
-        for garbage in state.garbage.iter().filter(|garbage| garbage.revision > self.collected_through.get()) {
-            if garbage.revision > oldest_in_use || (has_company && is_recent(garbage.time)) {
-                break;
-            }
-            garbage.add_ranges(&mut ranges);
-            through = garbage.revision;
-        }
-        for batch in OpenBatch::dead(&self.pager, state.revision).await? {
+        let uncollected = state.garbage.iter().filter(|garbage| garbage.revision > self.collected_through.get());
+        let is_unused =
+            |garbage: &&Rc<Garbage>| garbage.revision <= oldest_in_use && !(has_company && is_recent(garbage.time));
+        uncollected.take_while(is_unused).cloned().collect()
+    }
+
+    /// Deletes the [`Store::collectable`] garbage and the pages of dead batches. Says whether there were any.
+    pub async fn collect(&self, grace: i64) -> Result<bool> {
+        let (collectable, mut ranges) = (self.collectable(grace), Vec::new());
+        collectable.iter().for_each(|garbage| garbage.add_ranges(&mut ranges));
+        let revision = self.last_known().revision();
+        for batch in OpenBatch::dead(&self.pager, revision).await? {
             batch.add_ranges(&mut ranges);
         }
         garbage::delete(&self.pager, &ranges).await?;
-        self.collected_through.set(through);
-        Ok(())
+        if let Some(last) = collectable.last() {
+            self.collected_through.set(last.revision);
+        }
+        Ok(!ranges.is_empty())
     }
 }

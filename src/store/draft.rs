@@ -98,16 +98,19 @@ impl Draft {
     }
 
     pub async fn put(&mut self, tree: TreeId, key: &[u8], value: &[u8]) -> Result<()> {
-        self.view.edit(tree, key, Some(value)).await?;
-        self.log(tree, key, Some(value));
-        Ok(())
+        self.set(tree, key, Some(value)).await.map(drop)
     }
 
     /// Says whether the key was there.
     pub async fn delete(&mut self, tree: TreeId, key: &[u8]) -> Result<bool> {
-        let existed = self.view.edit(tree, key, None).await?;
-        if existed {
-            self.log(tree, key, None);
+        self.set(tree, key, None).await
+    }
+
+    /// Puts a value, or deletes for `None`. Says whether the key was there.
+    pub async fn set(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
+        let existed = self.view.edit(tree, key, value).await?;
+        if existed || value.is_some() {
+            self.log(tree, key, value);
         }
         Ok(existed)
     }

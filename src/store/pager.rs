@@ -72,11 +72,10 @@ impl Pager {
         self.misses_with_room.get() >= 8 && tree_bytes < self.budget as u64 / 2
     }
 
-    /// Of `links`, as many uncached pages as one read should bring.
-    pub fn worth_reading(&self, links: &mut dyn Iterator<Item = &Link>) -> Vec<Address> {
+    /// Of these pages, as many uncached ones as one read should bring.
+    pub fn worth_reading(&self, stored: &mut dyn Iterator<Item = Address>) -> Vec<Address> {
         let cache = self.cache.borrow();
         let mut parts = MAX_PARTS_PER_READ.min(self.cache_budget() / 4 / PART_BYTES);
-        let stored = links.filter_map(|link| if let Link::Stored(address) = link { Some(*address) } else { None });
         let fits = |address: &Address| parts.checked_sub(address.parts as usize).map(|left| parts = left).is_some();
         stored.filter(|address| !cache.contains(*address)).take_while(fits).collect()
     }

@@ -204,7 +204,7 @@ async fn replay_edits(view: &mut View, tree: TreeId, edits: &[u8]) -> Result<()>
     while !reader.0.is_empty() {
         let mut coming = reader;
         let (key, value) = read_edit(&mut reader).ok_or_else(|| damaged("a log record is malformed"))?;
-        if !view.is_cached(tree, key) {
+        if view.get_cached(tree, key).is_none() {
             let keys = std::iter::from_fn(|| Some(read_edit(&mut coming)?.0));
             view.prefetch(tree, &mut keys.take(1024)).await;
         }

@@ -80,6 +80,24 @@ impl Scan {
         Ok(run)
     }
 
+    pub async fn first_key(mut self, view: &View) -> Result<Option<Vec<u8>>> {
+        Ok(self.peek(view).await?.map(|run| run.entry(0).0.to_vec()))
+    }
+
+    /// Moves past `count` entries without reading the leaves between.
+    pub async fn skip(&mut self, view: &View, count: u64) -> Result<()> {
+        let left = view.count_range(self.tree, &self.range).await?;
+        let first = view.rank(self.tree, &self.range.start).await?;
+        if count >= left {
+            self.range.end = Some(Vec::new());
+        } else if self.backward && count > 0 {
+            self.range.end = view.key_at(self.tree, first + left - count).await?;
+        } else if let Some(start) = view.key_at(self.tree, first + count).await? {
+            self.range.start = start;
+        }
+        Ok(())
+    }
+
     /// Moves past the first `count` entries of a run from [`Scan::peek`].
     pub fn pass(&mut self, run: &Run, count: usize) {
         if count == run.len() {

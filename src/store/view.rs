@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::page::{Link, Page};
+use super::page::{Child, Link, Page};
 use super::pager::{Pager, missing};
+use super::record::Address;
 use super::state::State;
-use super::{Blob, BytesBlob, KeyRange, Record, SegmentId, TreeId};
+use super::{Blob, BytesBlob, KeyRange, Record, Scan, SegmentId, TreeId};
 use crate::bail;
 use crate::error::Result;
 use crate::host::Host;
@@ -112,7 +113,8 @@ impl View {
         } else {
             branch.children[ahead.clone()].split_at(position.clamp(ahead.start, ahead.end) - ahead.start)
         };
-        let also = self.pager.worth_reading(&mut after.iter().chain(before.iter().rev()).map(|child| &child.link));
+        let stored = |child: &Child| if let Link::Stored(address) = child.link { Some(address) } else { None };
+        let also = self.pager.worth_reading(&mut after.iter().chain(before.iter().rev()).filter_map(stored));
         Box::pin(self.pager.load(tree, address, also)).await
     }
 
@@ -138,30 +140,56 @@ impl View {
         Ok(leaf.and_then(|(page, _)| Some(Entry { position: page.search(key).ok()?, page })))
     }
 
-    /// Whether [`View::get`] can answer without reading.
-    pub fn is_cached(&self, tree: TreeId, key: &[u8]) -> bool {
-        self.first_uncached(tree, key).is_none()
+    /// What [`View::get`] would give, or `None` if it would have to read.
+    #[inline]
+    pub fn get_cached(&self, tree: TreeId, key: &[u8]) -> Option<Option<Entry>> {
+        let leaf = self.cached_leaf(tree, key).ok()?;
+        Some(leaf.and_then(|page| Some(Entry { position: page.search(key).ok()?, page })))
     }
 
-    fn first_uncached(&self, tree: TreeId, key: &[u8]) -> Option<Link> {
-        let mut link = self.root(tree)?.clone();
+    /// The leaf where `key` belongs, or the first page on the way that is not cached.
+    fn cached_leaf(&self, tree: TreeId, key: &[u8]) -> std::result::Result<Option<Rc<Page>>, Address> {
+        let Some(root) = self.root(tree) else { return Ok(None) };
+        let mut page = self.pager.cached(root)?;
         for _ in 0..MAX_DEPTH {
-            let Ok(page) = self.pager.cached(&link) else { return Some(link) };
-            link = page.children.get(if page.is_leaf() { 0 } else { page.child_for(key) })?.link.clone();
+            if page.is_leaf() {
+                break;
+            }
+            page = self.pager.cached(&page.children[page.child_for(key)].link)?;
         }
-        None
+        Ok(Some(page).filter(|page| page.is_leaf()))
+    }
+
+    /// Whether any key starts with `prefix`.
+    pub async fn has_prefix(&self, tree: TreeId, prefix: &[u8]) -> Result<bool> {
+        if let Ok(Some(leaf)) = self.cached_leaf(tree, prefix) {
+            let position = leaf.lower_bound(prefix);
+            if position < leaf.len() {
+                return Ok(leaf.key(position).starts_with(prefix));
+            } else if self.ends_in(tree, &leaf) {
+                return Ok(false);
+            }
+        }
+        Ok(Box::pin(Scan::new(tree, KeyRange::starting_with(prefix), false).peek(self)).await?.is_some())
+    }
+
+    /// Whether `leaf` is known to be the last of its tree.
+    fn ends_in(&self, tree: TreeId, leaf: &Rc<Page>) -> bool {
+        let root = self.root(tree).and_then(|link| self.pager.cached(link).ok());
+        let edge = std::iter::successors(root, |page| self.pager.cached(&page.children.last()?.link).ok());
+        edge.take(MAX_DEPTH).any(|page| Rc::ptr_eq(&page, leaf))
     }
 
     /// Reads, in one round trip, the next page that each of the first few `keys` lacks. Failures are left for the
     /// read that needs the page to report.
     pub async fn prefetch(&self, tree: TreeId, keys: &mut dyn Iterator<Item = &[u8]>) {
-        let mut links: Vec<Link> = Vec::new();
-        for link in keys.filter_map(|key| self.first_uncached(tree, key)).take(256) {
-            if !links.iter().any(|known| matches!((known, &link), (Link::Stored(a), Link::Stored(b)) if a == b)) {
-                links.push(link);
+        let mut missing = Vec::new();
+        for address in keys.filter_map(|key| self.cached_leaf(tree, key).err()).take(256) {
+            if !missing.contains(&address) {
+                missing.push(address);
             }
         }
-        let addresses = self.pager.worth_reading(&mut links.iter());
+        let addresses = self.pager.worth_reading(&mut missing.into_iter());
         if let Some(&first) = addresses.first() {
             let _ = Box::pin(self.pager.load(tree, first, addresses)).await;
         }

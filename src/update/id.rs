@@ -38,7 +38,7 @@ pub(super) fn immutable(id: Value) -> Error {
     error!(ImmutableField, "the update would change the immutable field '_id' of {{ _id: {id} }}")
 }
 
-pub(super) fn with_id_first(id: Value, doc: Doc) -> DocBuf {
+pub fn with_id_first(id: Value, doc: Doc) -> DocBuf {
     let mut out = Writer::reusing(Vec::with_capacity(doc.bytes().len() + 32));
     out.field("_id", id);
     doc.iter().filter(|field| field.name != "_id").for_each(|field| _ = out.element(field));

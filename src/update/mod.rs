@@ -8,7 +8,7 @@ mod parse;
 mod stage;
 mod tree;
 
-pub use id::check_id;
+pub use id::{check_id, with_id_first};
 pub use stage::Stage;
 
 use self::edit::Editor;

@@ -31,6 +31,11 @@ pub fn of_string_prefix(prefix: &str) -> Vec<u8> {
     key
 }
 
+/// The milliseconds of a key that starts with a date.
+pub fn read_date(key: &[u8]) -> Option<i64> {
+    Some(i64::from_be_bytes(*key.get(1..)?.first_chunk()?) ^ i64::MIN)
+}
+
 /// UTF-8 never uses 0xFF, so adding one to each byte frees zero to end the text.
 pub(super) fn write_text(text: &str, out: &mut Vec<u8>) {
     out.extend(text.bytes().map(|byte| byte.wrapping_add(1)));

@@ -78,6 +78,10 @@ impl Projection {
         &self.reads
     }
 
+    pub fn is_positional(&self) -> bool {
+        self.positional.is_some()
+    }
+
     pub fn is_inclusion(&self) -> bool {
         self.mode == Mode::Include
     }

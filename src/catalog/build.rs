@@ -1,0 +1,86 @@
+//! Fills a new index from the documents of its collection, and checks an old one against them.
+
+use super::{CHUNK_DATA, Collection, Index, Record, RecordId};
+use crate::error::Result;
+use crate::query::Keys;
+use crate::sorter::Sorter;
+use crate::store::{Draft, Scan, TreeId, View};
+use crate::value::DocBuf;
+
+/// Entries are sorted this many bytes at a time, so that most go in as appends and memory stays bounded.
+const SORTED_BYTES: usize = 16 << 20;
+
+/// The entries that an index should hold, a sorted batch at a time.
+struct Entries<'a> {
+    documents: Scan,
+    tree: TreeId,
+    index: &'a Index,
+    multikey: u32,
+}
+
+impl<'a> Entries<'a> {
+    fn new(collection: &Collection, index: &'a Index) -> Self {
+        Entries { documents: Scan::all(collection.tree), tree: collection.tree, index, multikey: 0 }
+    }
+
+    async fn next_batch(&mut self, view: &View) -> Result<Option<Sorter>> {
+        let (mut sorter, mut keys, mut entry) = (Sorter::new(None), Keys::default(), Vec::new());
+        let reads_data = self.index.reads_field(CHUNK_DATA);
+        while sorter.memory() < SORTED_BYTES
+            && let Some(run) = self.documents.next(view).await?
+        {
+            for (id, bytes) in run.entries() {
+                let record = Record::read(bytes);
+                let whole = if reads_data { record.assembled(view, self.tree).await? } else { None };
+                self.index.write_keys(whole.as_ref().map_or(record.doc, DocBuf::as_doc), &mut keys)?;
+                self.multikey |= keys.multikey;
+                for key in keys.iter() {
+                    entry.clear();
+                    entry.extend_from_slice(key);
+                    entry.extend_from_slice(id);
+                    sorter.push(&entry, &[])?;
+                }
+                view.pace(1 + keys.len() + bytes.len() / 4096).await?;
+            }
+        }
+        Ok((sorter.memory() > 0).then_some(sorter))
+    }
+}
+
+impl Collection {
+    /// Gives `index` a new tree with an entry for every document. The caller saves it in the collection.
+    pub async fn build_index(&self, draft: &mut Draft, index: &Index) -> Result<Index> {
+        let (tree, mut entries) = (draft.create_tree(), Entries::new(self, index));
+        while let Some(mut batch) = entries.next_batch(draft).await? {
+            while let Some((entry, _)) = batch.pop() {
+                let key = &entry[..entry.len() - RecordId::LEN];
+                if index.unique
+                    && draft.has_prefix(tree, key).await?
+                    && let Some(record) = draft.get(self.tree, &RecordId::ending(entry).0).await?
+                {
+                    return Err(index.duplicate(&self.name, Record::read(record.value()).doc, key));
+                }
+                draft.put(tree, entry, &[]).await?;
+                draft.pace(1).await?;
+            }
+        }
+        Ok(Index { tree, multikey: entries.multikey, ..index.clone() })
+    }
+
+    /// What is wrong with an index, if anything.
+    pub async fn check_index(&self, view: &View, index: &Index) -> Result<Option<String>> {
+        let (mut entries, mut found, mut missing) = (Entries::new(self, index), 0, 0);
+        while let Some(mut batch) = entries.next_batch(view).await? {
+            while let Some((entry, _)) = batch.pop() {
+                *if view.get(index.tree, entry).await?.is_some() { &mut found } else { &mut missing } += 1;
+                view.pace(1).await?;
+            }
+        }
+        let (name, extra) = (&index.name, view.count(index.tree).saturating_sub(found));
+        Ok(if missing > 0 || extra > 0 {
+            Some(format!("index '{name}' lacks {missing} entries and has {extra} too many"))
+        } else {
+            (entries.multikey & !index.multikey != 0).then(|| format!("index '{name}' holds arrays without knowing it"))
+        })
+    }
+}

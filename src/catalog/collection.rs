@@ -1,0 +1,101 @@
+//! One collection's entry in the directory.
+
+use super::{Index, RecordId, Settings, segments};
+use crate::context::Context;
+use crate::error::Result;
+use crate::store::{TreeId, View};
+use crate::value::{Collation, Doc, DocBuf, Fields, Value};
+use crate::{bail, error};
+
+const MAX_NAME_BYTES: usize = 255;
+
+/// The only encoding of index keys so far: that of `value::key`.
+const KEY_ENCODING: i64 = 1;
+
+#[derive(Clone)]
+pub struct Collection {
+    pub name: String,
+    /// Its documents. A collection that is dropped and made again gets another.
+    pub tree: TreeId,
+    pub uuid: [u8; 16],
+    pub settings: Settings,
+    /// The index on `_id` comes first.
+    pub indexes: Vec<Index>,
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    let fault = match name.as_bytes() {
+        [] => "it is empty",
+        [b'.', ..] => "it starts with a dot",
+        bytes if bytes.len() > MAX_NAME_BYTES => "it is longer than 255 bytes",
+        bytes if bytes.iter().any(|byte| matches!(byte, b'$' | 0)) => "it holds a $ or a zero byte",
+        _ => return Ok(()),
+    };
+    bail!(InvalidNamespace, "{} cannot name a collection: {fault}", Value::String(name))
+}
+
+pub fn check_writable_name(name: &str) -> Result<()> {
+    if name.starts_with("system.") {
+        bail!(InvalidNamespace, "cannot write to '{name}': names that start with 'system.' are reserved");
+    }
+    check_name(name)
+}
+
+impl Collection {
+    /// Including documents that have expired but are not yet deleted.
+    pub fn count(&self, view: &View) -> u64 {
+        view.count(self.tree)
+    }
+
+    pub(super) fn record_bytes(&self, view: &View) -> u64 {
+        view.bytes(self.tree).saturating_sub(self.count(view) * RecordId::LEN as u64)
+    }
+
+    /// The size of all documents as BSON.
+    pub async fn size(&self, view: &View) -> Result<u64> {
+        Ok(self.record_bytes(view).saturating_add_signed(segments::outside_bytes(view, self.tree).await?))
+    }
+
+    pub fn uuid(&self) -> Value<'_> {
+        Value::Binary { subtype: 4, bytes: &self.uuid }
+    }
+
+    pub(super) fn encode(&self) -> DocBuf {
+        DocBuf::build(|entry| {
+            entry.field("tree", i64::from(self.tree.0)).field("uuid", self.uuid());
+            entry.field("options", self.settings.options.as_doc()).begin_array("indexes");
+            for index in &self.indexes {
+                entry.begin_doc("").field("tree", i64::from(index.tree.0)).field("keyEncoding", KEY_ENCODING);
+                entry.field("multikey", i64::from(index.multikey)).field("spec", index.spec.as_doc()).end();
+            }
+            entry.end();
+        })
+    }
+
+    pub(super) fn decode(name: &str, entry: &[u8], context: &Context) -> Result<Collection> {
+        let entry = Fields::new(Doc::checked(entry)?, "collection");
+        let number = |fields: Fields, name| fields.need(name, Fields::integer).map(|number| number as u32);
+        // A stored specification names its collation unless that is binary.
+        let context = Context { collation: Collation::BINARY, ..context.clone() };
+        let mut indexes = Vec::new();
+        for index in entry.need("indexes", Fields::docs)? {
+            let index = Fields::new(index, "index");
+            if index.integer("keyEncoding")? != Some(KEY_ENCODING) {
+                bail!(UnsupportedFormat, "an index of '{name}' was made by a newer satcheldb. Upgrade");
+            }
+            let (tree, multikey) = (TreeId(number(index, "tree")?), number(index, "multikey")?);
+            indexes.push(Index { tree, multikey, ..Index::parse(index.need("spec", Fields::doc)?, &context)? });
+        }
+        let uuid = match entry.get("uuid") {
+            Some(Value::Binary { bytes, .. }) if !indexes.is_empty() => bytes.try_into().ok(),
+            _ => None,
+        };
+        Ok(Collection {
+            name: name.into(),
+            tree: TreeId(number(entry, "tree")?),
+            uuid: uuid.ok_or_else(|| error!(DataCorruption, "stored data is damaged: the entry of '{name}'"))?,
+            settings: Settings::parse(Fields::new(entry.need("options", Fields::doc)?, "options"), &context)?,
+            indexes,
+        })
+    }
+}

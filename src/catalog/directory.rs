@@ -1,0 +1,98 @@
+//! Finds, makes and drops collections.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Collection, DIRECTORY, Index, Settings, segments};
+use crate::context::Context;
+use crate::error::Result;
+use crate::store::{Draft, Scan, View};
+
+/// Past this many, compiled collections are forgotten.
+const MAX_REMEMBERED: usize = 1024;
+
+/// The directory is a tree like any other, so a view always has its own. This only saves compiling entries again.
+#[derive(Default)]
+pub struct Catalog {
+    compiled: RefCell<FxHashMap<String, Compiled>>,
+}
+
+struct Compiled {
+    entry: Vec<u8>,
+    collection: Rc<Collection>,
+}
+
+impl Catalog {
+    pub async fn get(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
+        view.get(DIRECTORY, name.as_bytes()).await?.map(|entry| self.compile(view, name, entry.value())).transpose()
+    }
+
+    /// In the order of their names.
+    pub async fn all(&self, view: &View) -> Result<Vec<Rc<Collection>>> {
+        let (mut scan, mut collections) = (Scan::all(DIRECTORY), Vec::new());
+        while let Some(run) = scan.next(view).await? {
+            for (name, entry) in run.entries() {
+                collections.push(self.compile(view, &String::from_utf8_lossy(name), entry)?);
+            }
+            view.breathe().await?;
+        }
+        Ok(collections)
+    }
+
+    fn compile(&self, view: &View, name: &str, entry: &[u8]) -> Result<Rc<Collection>> {
+        let mut compiled = self.compiled.borrow_mut();
+        if let Some(known) = compiled.get(name).filter(|known| known.entry == entry) {
+            return Ok(known.collection.clone());
+        }
+        if compiled.len() >= MAX_REMEMBERED {
+            compiled.clear();
+        }
+        let collection = Rc::new(Collection::decode(name, entry, &Context::new(view.host().clone()))?);
+        compiled.insert(name.into(), Compiled { entry: entry.to_vec(), collection: collection.clone() });
+        Ok(collection)
+    }
+
+    /// The collection, made with default settings if this is its first write.
+    pub async fn get_or_create(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
+        match self.get(draft, name).await? {
+            Some(collection) => Ok(collection),
+            None => Box::pin(Collection::create(draft, name, Settings::default())).await,
+        }
+    }
+}
+
+impl Collection {
+    /// There must be none of this name.
+    pub async fn create(draft: &mut Draft, name: &str, settings: Settings) -> Result<Rc<Collection>> {
+        let host = draft.host().clone();
+        // A version 4 UUID.
+        let random = u128::from(host.random()) << 64 | u128::from(host.random());
+        let uuid = (random & !(0xF << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62).to_be_bytes();
+        let on_id = Index::on_id(&Context { collation: settings.collation, ..Context::new(host) })?;
+        let tree = draft.create_tree();
+        let indexes = vec![Index { tree: draft.create_tree(), ..on_id }];
+        Collection { name: name.into(), tree, uuid, settings, indexes }.save(draft).await
+    }
+
+    /// Stores a changed copy under its name.
+    pub async fn save(self, draft: &mut Draft) -> Result<Rc<Collection>> {
+        draft.put(DIRECTORY, self.name.as_bytes(), self.encode().as_doc().bytes()).await?;
+        Ok(Rc::new(self))
+    }
+
+    /// There must be no collection of the new name.
+    pub async fn rename(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
+        draft.delete(DIRECTORY, self.name.as_bytes()).await?;
+        Collection { name: name.into(), ..self.clone() }.save(draft).await
+    }
+
+    pub async fn drop(&self, draft: &mut Draft) -> Result<()> {
+        draft.delete(DIRECTORY, self.name.as_bytes()).await?;
+        segments::forget(draft, self.tree).await?;
+        draft.drop_tree(self.tree);
+        self.indexes.iter().for_each(|index| draft.drop_tree(index.tree));
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! One index: its specification, checked and compiled, and the keys that it gives a document.
+
+use crate::context::Context;
+use crate::error::{Code, Error, Result};
+use crate::query::{Filter, KeyKind, KeyPattern, Keys};
+use crate::store::TreeId;
+use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer};
+use crate::{bail, error};
+
+pub const ID_INDEX: &str = "_id_";
+
+const OPTIONS: &[&str] = &[
+    "v",
+    "key",
+    "name",
+    "background",
+    "unique",
+    "prepareUnique",
+    "hidden",
+    "partialFilterExpression",
+    "sparse",
+    "expireAfterSeconds",
+    "collation",
+];
+
+#[derive(Clone)]
+pub struct Index {
+    pub name: String,
+    /// As `listIndexes` shows it.
+    pub spec: DocBuf,
+    pub tree: TreeId,
+    pub pattern: KeyPattern,
+    /// Bit `n` is set once field `n` has met an array in any document.
+    pub multikey: u32,
+    pub unique: bool,
+    /// Also true under `prepareUnique`, where old duplicates may remain.
+    pub refuses_duplicates: bool,
+    pub sparse: bool,
+    pub hidden: bool,
+    pub partial: Option<Filter>,
+    pub collation: Collation,
+    pub expire_after_millis: Option<i64>,
+}
+
+impl Index {
+    /// `context.collation` is used if the specification names none. The index has no tree yet.
+    pub fn parse(spec: Doc, context: &Context) -> Result<Index> {
+        let fields = Fields::new(spec, "an index").allow_or(&[OPTIONS], Code::InvalidIndexSpecificationOption)?;
+        let key = fields.doc("key")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'key'"))?;
+        let name = fields.string("name")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'name'"))?;
+        let pattern = KeyPattern::parse(key)?;
+        let is_id =
+            matches!(&pattern.fields[..], [only] if only.path.as_str() == "_id" && only.kind != KeyKind::Hashed);
+        if is_id {
+            fields
+                .allow_or(&[&["v", "key", "name", "background", "collation"]], Code::InvalidIndexSpecificationOption)?;
+            if pattern.fields[0].kind != KeyKind::Ascending {
+                bail!(BadValue, "the index on _id is {{ _id: 1 }}, which serves both directions");
+            }
+        } else if name == ID_INDEX || name == "*" {
+            bail!(BadValue, "the index name '{name}' is reserved");
+        } else if name.is_empty() || name.contains('\0') {
+            bail!(CannotCreateIndex, "an index name cannot be empty or hold a zero byte");
+        }
+        let collation = fields.doc("collation")?.map_or(Ok(context.collation), Collation::parse)?;
+        let (unique, sparse) = (is_id || fields.loose_flag("unique")?, fields.loose_flag("sparse")?);
+        let refuses_duplicates = unique || fields.loose_flag("prepareUnique")?;
+        if refuses_duplicates && pattern.fields.iter().any(|field| field.kind == KeyKind::Hashed) {
+            bail!(Location(16764), "a hashed index cannot be unique; use an ascending one");
+        }
+        let context = Context { collation, variables: None, ..context.clone() };
+        let partial = fields.doc("partialFilterExpression")?.map(|rule| Filter::compile(rule, &context)).transpose()?;
+        if let Some(partial) = &partial {
+            if sparse {
+                bail!(CannotCreateIndex, "an index cannot be both sparse and partial");
+            }
+            partial.check_partial()?;
+        }
+        let seconds = parse_lifetime(fields, &pattern)?;
+        let name = if is_id { ID_INDEX } else { name };
+        Ok(Index {
+            name: name.into(),
+            spec: describe(fields, key, name, seconds, collation)?,
+            tree: TreeId(0),
+            pattern,
+            multikey: 0,
+            unique,
+            refuses_duplicates,
+            sparse,
+            hidden: fields.loose_flag("hidden")?,
+            partial,
+            collation,
+            expire_after_millis: seconds.map(|seconds| i64::from(seconds) * 1000),
+        })
+    }
+
+    pub(super) fn on_id(context: &Context) -> Result<Index> {
+        let spec = DocBuf::build(|spec| _ = spec.begin_doc("key").field("_id", 1).end().field("name", ID_INDEX));
+        Index::parse(spec.as_doc(), context)
+    }
+
+    pub fn is_id(&self) -> bool {
+        self.name == ID_INDEX
+    }
+
+    pub fn key(&self) -> Doc<'_> {
+        self.spec.as_doc().get("key").and_then(|key| key.as_doc()).unwrap_or(Doc::EMPTY)
+    }
+
+    /// Whether a hint or a command means this index by this name or key pattern.
+    pub fn is_called(&self, name_or_key: Value) -> bool {
+        match name_or_key {
+            Value::String(name) => name == self.name,
+            key => crate::value::equal(key, self.key().into(), Collation::BINARY),
+        }
+    }
+
+    /// Whether two indexes would hold and refuse the same entries.
+    pub fn is_equivalent(&self, other: &Index) -> bool {
+        let covers = |a: &Index, b: &Index| match (&a.partial, &b.partial) {
+            (Some(a), Some(b)) => a.implies(b),
+            (a, b) => a.is_none() && b.is_none(),
+        };
+        self.is_called(other.key().into())
+            && (self.unique, self.sparse, self.collation) == (other.unique, other.sparse, other.collation)
+            && covers(self, other)
+            && covers(other, self)
+    }
+
+    /// Replaces `keys` with those of `doc`.
+    #[inline]
+    pub fn write_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
+        match &self.partial {
+            Some(partial) if !partial.matches(doc)? => {
+                keys.clear();
+                Ok(())
+            }
+            _ => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
+        }
+    }
+
+    pub(super) fn reads_field(&self, name: &str) -> bool {
+        self.pattern.fields.iter().any(|field| *field.path.parts()[0].name == *name)
+            || self.partial.as_ref().is_some_and(|partial| partial.reads_field(name))
+    }
+
+    /// The error for `doc`, whose `key` another document already has.
+    pub(super) fn duplicate(&self, collection: &str, doc: Doc, key: &[u8]) -> Error {
+        let values = self.pattern.key_values(doc, key, self.collation);
+        let (name, values) = (&self.name, values.as_doc());
+        let extra = DocBuf::build(|extra| _ = extra.field("keyPattern", self.key()).field("keyValue", values));
+        error!(DuplicateKey, "E11000 duplicate key error collection: {collection} index: {name} dup key: {values}")
+            .with_extra(extra.into_bytes())
+    }
+}
+
+fn parse_lifetime(fields: Fields, pattern: &KeyPattern) -> Result<Option<i32>> {
+    let Some(value) = fields.doc.get("expireAfterSeconds") else { return Ok(None) };
+    let seconds = value.as_number().and_then(|number| i32::try_from(number.to_truncated_i64()?).ok());
+    if seconds.is_none_or(|seconds| seconds < 0) {
+        bail!(CannotCreateIndex, "expireAfterSeconds must be a number from 0 to 2147483647, not {value}");
+    }
+    if !matches!(&pattern.fields[..], [only] if matches!(only.kind, KeyKind::Ascending | KeyKind::Descending)) {
+        bail!(CannotCreateIndex, "expireAfterSeconds needs an ascending or descending index on one field");
+    }
+    Ok(seconds)
+}
+
+fn describe(fields: Fields, key: Doc, name: &str, seconds: Option<i32>, collation: Collation) -> Result<DocBuf> {
+    let mut spec = Writer::new();
+    spec.field("v", 2).field("key", key).field("name", name);
+    for option in OPTIONS {
+        match (*option, fields.get(option)) {
+            ("background" | "sparse", Some(_)) if name != ID_INDEX => spec.field(option, fields.loose_flag(option)?),
+            ("unique" | "prepareUnique" | "hidden", Some(_)) if fields.loose_flag(option)? => spec.field(option, true),
+            ("partialFilterExpression", Some(rule)) => spec.field(option, rule),
+            _ => &mut spec,
+        };
+    }
+    if let Some(seconds) = seconds {
+        spec.field("expireAfterSeconds", seconds);
+    }
+    if let Some(collation) = collation.describe() {
+        spec.field("collation", collation.as_doc());
+    }
+    Ok(spec.finish())
+}

@@ -1,0 +1,33 @@
+//! Collections and their indexes, as trees in the store.
+//!
+//! A collection is a tree of documents by [`RecordId`], and a tree for each index whose keys are an index key and
+//! then a record id. Every change to a document goes through [`CollectionWriter`], which keeps them in step.
+
+mod build;
+mod collection;
+mod directory;
+mod expiry;
+mod index;
+mod record;
+mod segments;
+mod settings;
+mod writer;
+
+pub use collection::{Collection, check_name, check_writable_name};
+pub use directory::Catalog;
+pub use index::Index;
+pub use record::{Record, RecordId};
+pub use segments::{CHUNK_DATA, Slice};
+pub use settings::{Capped, Settings};
+pub use writer::CollectionWriter;
+
+use crate::store::TreeId;
+
+/// Collections by name.
+const DIRECTORY: TreeId = TreeId(1);
+
+/// How many chunks use each GridFS segment.
+const SEGMENTS: TreeId = TreeId(2);
+
+/// GridFS uploads that have not finished.
+pub const UPLOADS: TreeId = TreeId(3);

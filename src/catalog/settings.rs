@@ -1,0 +1,108 @@
+//! The options of a collection: checked, put in the form that `listCollections` shows, and compiled.
+
+use crate::bail;
+use crate::context::Context;
+use crate::error::Result;
+use crate::query::Filter;
+use crate::value::{Collation, Doc, DocBuf, Fields, Writer};
+
+#[derive(Clone, Copy)]
+pub struct Capped {
+    pub bytes: u64,
+    pub documents: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub options: DocBuf,
+    pub capped: Option<Capped>,
+    pub collation: Collation,
+    /// `None` also when validation is off or only warns.
+    validator: Option<Filter>,
+    /// `validationLevel: "moderate"`: a document that is already invalid may stay so.
+    is_lenient: bool,
+}
+
+impl Settings {
+    pub const OPTIONS: &[&str] = &[
+        "capped",
+        "size",
+        "max",
+        "validator",
+        "validationLevel",
+        "validationAction",
+        "collation",
+        "changeStreamPreAndPostImages",
+    ];
+
+    /// Reads [`Settings::OPTIONS`], and ignores other fields.
+    pub fn parse(fields: Fields, context: &Context) -> Result<Settings> {
+        let mut options = Writer::new();
+        let capped = parse_capped(fields, &mut options)?;
+        let collation = fields.doc("collation")?.map(Collation::parse).transpose()?.unwrap_or_default();
+        let rules = fields.doc("validator")?.filter(|rules| !rules.is_empty());
+        let context = Context { collation, variables: None, ..context.clone() };
+        let validator = rules.map(|rules| Filter::compile(rules, &context)).transpose()?;
+        if let Some(rules) = rules {
+            options.field("validator", rules);
+        }
+        let mut word =
+            |name, words| -> Result<_> { Ok(fields.word(name, words)?.inspect(|word| _ = options.field(name, *word))) };
+        let level = word("validationLevel", &["strict", "moderate", "off"])?;
+        let action = word("validationAction", &["error", "errorAndLog", "warn"])?;
+        if let Some(described) = collation.describe() {
+            options.field("collation", described.as_doc());
+        }
+        if let Some(images) = fields.doc("changeStreamPreAndPostImages")? {
+            let images = Fields::new(images, "changeStreamPreAndPostImages").allow(&[&["enabled"]])?;
+            if images.need("enabled", Fields::bool)? {
+                options.field("changeStreamPreAndPostImages", images.doc);
+            }
+        }
+        Ok(Settings {
+            options: options.finish(),
+            capped,
+            collation,
+            validator: validator.filter(|_| level != Some("off") && action != Some("warn")),
+            is_lenient: level == Some("moderate"),
+        })
+    }
+
+    pub fn validates(&self) -> bool {
+        self.validator.is_some()
+    }
+
+    /// Refuses `doc`, which replaces `old` if there is one, when the validator does.
+    pub fn validate(&self, doc: Doc, old: Option<Doc>) -> Result<()> {
+        let Some(validator) = &self.validator else { return Ok(()) };
+        let is_valid = |doc| validator.matches(doc).unwrap_or(false);
+        if is_valid(doc) || (self.is_lenient && old.is_some_and(|old| !is_valid(old))) {
+            return Ok(());
+        }
+        bail!(DocumentValidationFailure, "Document failed validation")
+    }
+}
+
+fn parse_capped(fields: Fields, options: &mut Writer) -> Result<Option<Capped>> {
+    let (size, max) = (fields.integer("size")?, fields.integer("max")?);
+    match (fields.loose_flag("capped")?, size) {
+        (_, Some(size @ (..=0 | 0x4_0000_0000_0001..))) => {
+            bail!(BadValue, "a capped size of {size} is not from 1 to 2^50")
+        }
+        (true, None) => bail!(InvalidOptions, "a capped collection needs a 'size' in bytes"),
+        (false, _) if size.or(max).is_some() => bail!(InvalidOptions, "'size' and 'max' need 'capped: true'"),
+        (false, _) => Ok(None),
+        (true, Some(size)) => {
+            options.field("capped", true).field("size", size as u64);
+            let unlimited = i32::MAX as u64;
+            let documents = max.filter(|max| *max > 0).map_or(unlimited, |max| max as u64);
+            if documents > unlimited {
+                bail!(BadValue, "a capped collection's 'max' must be under 2^31");
+            }
+            if max.is_some() {
+                options.field("max", documents);
+            }
+            Ok(Some(Capped { bytes: size as u64, documents }))
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One run of one command, and the parsing that commands share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::Engine;
+use super::options::GENERIC_FIELDS;
+use super::profile::Usage;
+use crate::catalog::{Collection, CollectionWriter, check_name, check_writable_name};
+use crate::context::Context;
+use crate::error::Result;
+use crate::plan::{Hint, Query, Rows};
+use crate::query::Filter;
+use crate::store::{Blob, Draft, View};
+use crate::value::{Collation, Doc, Fields, Value};
+use crate::{error, expr};
+
+pub struct Call<'a> {
+    pub engine: &'a Rc<Engine>,
+    /// The command's first field, such as `find`.
+    pub name: &'a str,
+    pub fields: Fields<'a>,
+    /// Has the binary collation and no variables; see [`Call::context_for`].
+    pub context: Context,
+    pub attachments: &'a [Rc<dyn Blob>],
+    pub reply_attachments: RefCell<Vec<Rc<dyn Blob>>>,
+    pub usage: RefCell<Usage>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(engine: &'a Rc<Engine>, command: Doc<'a>, attachments: &'a [Rc<dyn Blob>]) -> Call<'a> {
+        let name = command.first().map_or("", |first| first.name);
+        Call {
+            engine,
+            name,
+            fields: Fields::new(command, name),
+            context: Context::new(engine.store.host().clone()),
+            attachments,
+            reply_attachments: RefCell::default(),
+            usage: RefCell::default(),
+        }
+    }
+
+    /// The command's fields, which must be among these or the generic ones.
+    pub fn allow(&self, known: &[&str]) -> Result<Fields<'a>> {
+        self.fields.allow(&[known, GENERIC_FIELDS])
+    }
+
+    /// The collection that the command's first field names.
+    pub fn target(&self) -> Result<&'a str> {
+        let value = self.fields.doc.get(self.name).unwrap_or(Value::Null);
+        let name = value.as_str().ok_or_else(|| error!(InvalidNamespace, "{} needs a name, not {value}", self.name))?;
+        check_name(name).map(|()| name)
+    }
+
+    pub fn writable_target(&self) -> Result<&'a str> {
+        self.target().and_then(|name| check_writable_name(name).map(|()| name))
+    }
+
+    pub fn namespace(&self, collection: &str) -> String {
+        [&self.engine.name, ".", collection].concat()
+    }
+
+    pub async fn collection(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
+        self.engine.catalog.get(view, name).await
+    }
+
+    pub async fn existing_collection(&self, view: &View, name: &str) -> Result<Rc<Collection>> {
+        let collection = self.collection(view, name).await?;
+        collection.ok_or_else(|| error!(NamespaceNotFound, "ns does not exist: {}", self.namespace(name)))
+    }
+
+    /// The context with the command's `let`, and the collation in `statement` or else the collection's.
+    pub fn context_for(&self, statement: Fields, collection: Option<&Collection>) -> Result<Context> {
+        let collation = match statement.doc("collation")?.filter(|spec| !spec.is_empty()) {
+            Some(spec) => Collation::parse(spec)?,
+            None => collection.map_or(Collation::BINARY, |collection| collection.settings.collation),
+        };
+        let mut context = Context { collation, ..self.context.clone() };
+        if let Some(definitions) = self.fields.doc("let")? {
+            expr::define_variables(definitions, &mut context)?;
+        }
+        Ok(context)
+    }
+
+    /// Plans a query, and notes the plan for `$indexStats` and the profiler.
+    pub async fn rows(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Rows> {
+        let rows = Rows::plan(view, collection, query, self.context.now).await?;
+        self.engine.profiler.note_plan(&rows, &mut self.usage.borrow_mut());
+        Ok(rows)
+    }
+
+    pub async fn writer<'d>(&self, draft: &'d mut Draft, collection: Rc<Collection>) -> Result<CollectionWriter<'d>> {
+        let mut writer = CollectionWriter::open(draft, collection, self.context.now).await?;
+        writer.skips_validation = self.fields.loose_flag("bypassDocumentValidation")?;
+        Ok(writer)
+    }
+
+    /// Call this after changing a collection, so that the timer learns of its next expiry.
+    pub async fn wrote(&self, view: &View, collection: &Collection) -> Result<()> {
+        if collection.can_expire() {
+            self.engine.expire_at(Box::pin(collection.next_expiry(view)).await?);
+        }
+        Ok(())
+    }
+}
+
+/// The query of a command or statement: its filter, under the name that it has there, and its `hint` and `sort`.
+pub fn parse_query(statement: Fields, filter_name: &str, context: &Context) -> Result<Query> {
+    let filter = Filter::compile(statement.doc(filter_name)?.unwrap_or(Doc::EMPTY), context)?;
+    let mut query = Query::new(filter, context.collation);
+    query.hint = statement.get("hint").map(Hint::parse).transpose()?.flatten();
+    if let Some(sort) = statement.doc("sort")? {
+        query.sort_by(sort, context)?;
+    }
+    Ok(query)
+}

@@ -1,0 +1,96 @@
+//! Which function answers which command.
+
+use futures_util::future::LocalBoxFuture;
+
+use super::call::Call;
+use super::{
+    collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, profile, statistics, write,
+};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::store::{Draft, View};
+use crate::value::{Doc, Writer, suggestion};
+
+type Running<'a> = LocalBoxFuture<'a, Result<Writer>>;
+pub type Read = for<'a> fn(&'a Call<'a>, &'a View) -> Running<'a>;
+pub type Write = for<'a> fn(&'a Call<'a>, &'a mut Draft) -> Running<'a>;
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Read(Read),
+    Write(Write),
+}
+
+macro_rules! commands {
+    ($($kind:ident $name:literal => $function:path,)*) => {
+        const NAMES: &[&str] = &[$($name,)*];
+
+        fn named(name: &str) -> Option<Handler> {
+            match name {
+                $($name => Some(Handler::$kind(|call, target| Box::pin($function(call, target)))),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+commands! {
+    Read "find" => find::find,
+    Write "insert" => write::write,
+    Write "update" => write::write,
+    Write "delete" => write::write,
+    Write "batchWrite" => write::write,
+    Write "findAndModify" => find_and_modify::find_and_modify,
+    Read "getMore" => cursors::get_more,
+    Read "killCursors" => cursors::kill_cursors,
+    Read "count" => find::count,
+    Read "distinct" => find::distinct,
+    Read "explain" => explain::explain,
+    Write "create" => collections::create,
+    Write "drop" => collections::drop,
+    Write "dropDatabase" => collections::drop_database,
+    Write "renameCollection" => collections::rename,
+    Write "collMod" => collections::modify,
+    Read "listCollections" => collections::list,
+    Write "createIndexes" => indexes::create,
+    Write "dropIndexes" => indexes::drop,
+    Write "reIndex" => indexes::rebuild,
+    Read "listIndexes" => indexes::list,
+    Read "ping" => statistics::ping,
+    Read "collStats" => statistics::collection,
+    Read "dbStats" => statistics::database,
+    Read "validate" => statistics::validate,
+    Read "profile" => profile::configure,
+    Write "deleteExpired" => expiry::delete_expired,
+    Write "putFilePart" => gridfs::put_part,
+    Write "abortUpload" => gridfs::abort_upload,
+    Write "deleteFile" => gridfs::delete_file,
+    Read "readFile" => gridfs::read_file,
+}
+
+pub fn handler(command: Doc) -> Result<Handler> {
+    let name = command.first().map_or("", |first| first.name);
+    named(name).ok_or_else(|| refusal(name))
+}
+
+fn refusal(name: &str) -> Error {
+    let is_among = |names: &str| names.split(' ').any(|known| known == name);
+    let instead = if is_among("mapReduce mapreduce group eval") {
+        "it runs JavaScript; use aggregate"
+    } else if ["User", "Role", "sersInfo", "olesInfo"].iter().any(|word| name.contains(word))
+        || is_among("authenticate saslStart logout")
+    {
+        "a database in the browser has no users; open it with a passphrase to protect it"
+    } else if ["hard", "replSet", "Balancer", "balancer"].iter().any(|word| name.contains(word))
+        || is_among("moveChunk moveRange split")
+    {
+        "satcheldb is not a cluster; shard and replicate the MongoDB server instead"
+    } else if is_among("convertToCapped cloneCollectionAsCapped") {
+        "create a capped collection and copy the documents into it"
+    } else if name.contains("SearchIndex") {
+        "use a text index, with $text or search()"
+    } else {
+        return error!(CommandNotFound, "no such command: '{name}'{}", suggestion(name, &mut NAMES.iter().copied()));
+    };
+    error!(CommandNotSupported, "the command '{name}' is not supported: {instead}")
+}

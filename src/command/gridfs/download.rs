@@ -1,0 +1,153 @@
+//! Reads a range of a file as slices of its stored segments, which are never copied here.
+
+use std::ops::Range;
+
+use super::{Bucket, where_equal};
+use crate::catalog::{CHUNK_DATA, Slice};
+use crate::command::call::Call;
+use crate::error::Result;
+use crate::plan::{Flow, Query, Row};
+use crate::query::Filter;
+use crate::store::{BytesBlob, View};
+use crate::value::{Doc, DocBuf, Fields, Value, Writer};
+use crate::{bail, error};
+
+/// Bounds the memory of one reply where a browser keeps segments as bytes.
+const MAX_REPLY_BYTES: u64 = 32 << 20;
+
+enum Piece {
+    Stored(Slice),
+    Inline(Vec<u8>),
+}
+
+pub async fn read_file(call: &Call<'_>, view: &View) -> Result<Writer> {
+    let fields = call.allow(&["id", "filename", "revision", "start", "end", "maxBytes"])?;
+    let bucket = Bucket::new(call.target()?)?;
+    let file = find_file(call, view, &bucket).await?;
+    let described = Fields::new(file.as_doc(), "the file");
+    let length = described.need("length", Fields::count)?;
+    let (start, end) = (fields.count("start")?.unwrap_or(0), fields.count("end")?.unwrap_or(length));
+    if start > end || end > length {
+        bail!(BadValue, "the range from {start} to {end} is not within the file's {length} bytes");
+    }
+    let stop = end.min(start + fields.count("maxBytes")?.unwrap_or(u64::MAX).clamp(1, MAX_REPLY_BYTES));
+    if start < stop {
+        let pieces = gather(call, view, &bucket, described, start..stop).await?;
+        attach(call, view, &bucket, pieces).await?;
+    }
+    let mut reply = Writer::new();
+    reply.field("file", file.as_doc());
+    if stop < end {
+        reply.field("next", stop);
+    }
+    Ok(reply)
+}
+
+/// By id, or by name and revision: 0 is the oldest, and -1 the newest.
+async fn find_file(call: &Call<'_>, view: &View, bucket: &Bucket) -> Result<DocBuf> {
+    let (field, value) = match call.fields.doc.get("id") {
+        Some(id) => ("_id", id),
+        None => ("filename", call.fields.need("filename", Fields::any)?),
+    };
+    let (mut query, mut found) = (Query { limit: Some(1), ..where_equal(&call.context, field, value)? }, None);
+    let revision = call.fields.integer("revision")?.unwrap_or(-1);
+    if field == "filename" {
+        // The index breaks ties by the order of insertion, in whichever direction it is read.
+        let order = DocBuf::build(|order| _ = order.field("uploadDate", if revision < 0 { -1 } else { 1 }));
+        query.sort_by(order.as_doc(), &call.context)?;
+        query.skip = if revision < 0 { !revision } else { revision } as u64;
+    }
+    if let Some(files) = call.collection(view, &bucket.files).await? {
+        let mut keep = |row: Row| {
+            found = Some(row.record.doc.to_buf());
+            Ok(Flow::Enough)
+        };
+        call.rows(view, files, query).await?.each(view, &mut keep).await?;
+    }
+    let revision = if revision == -1 { String::new() } else { format!(" and the revision {revision}") };
+    found.ok_or_else(|| error!(NonExistentPath, "FileNotFound: no file has the {field} {value}{revision}"))
+}
+
+async fn gather(
+    call: &Call<'_>,
+    view: &View,
+    bucket: &Bucket,
+    file: Fields<'_>,
+    range: Range<u64>,
+) -> Result<Vec<Piece>> {
+    let (id, length) = (file.need("_id", Fields::any)?, file.need("length", Fields::count)?);
+    let chunk_size = file.need("chunkSize", Fields::count)?.max(1);
+    let (mut next, last) = (range.start / chunk_size, (range.end - 1) / chunk_size);
+    let filter = DocBuf::build(|filter| {
+        filter
+            .begin_doc("files_id")
+            .field("$eq", id)
+            .end()
+            .begin_doc("n")
+            .field("$gte", next)
+            .field("$lte", last)
+            .end();
+    });
+    let mut query = Query::new(Filter::compile(filter.as_doc(), &call.context)?, call.context.collation);
+    query.sort_by(DocBuf::build(|order| _ = order.field("n", 1)).as_doc(), &call.context)?;
+    query.needs_chunk_data = false;
+
+    let mut pieces = Vec::new();
+    let mut add = |row: Row| {
+        if Fields::new(row.record.doc, "a chunk").count("n")? != Some(next) {
+            return Ok(Flow::Enough);
+        }
+        let (offset, inline) = (next * chunk_size, inline_data(row.record.doc));
+        let (size, expected) =
+            (row.record.slice.map_or(inline.len(), |slice| slice.len as usize), chunk_size.min(length - offset));
+        if size as u64 != expected {
+            bail!(DataCorruption, "ChunkIsWrongSize: chunk {next} of the file {id} has {size} bytes, not {expected}");
+        }
+        let wanted = range.start.saturating_sub(offset) as usize..(range.end - offset).min(expected) as usize;
+        push_piece(&mut pieces, row.record.slice, inline, wanted);
+        next += 1;
+        Ok(Flow::More)
+    };
+    if let Some(chunks) = call.collection(view, &bucket.chunks).await? {
+        call.rows(view, chunks, query).await?.each(view, &mut add).await?;
+    }
+    if next <= last {
+        bail!(DataCorruption, "ChunkIsMissing: chunk {next} of the file {id} is missing");
+    }
+    Ok(pieces)
+}
+
+fn inline_data(chunk: Doc<'_>) -> &[u8] {
+    if let Some(Value::Binary { bytes, .. }) = chunk.get(CHUNK_DATA) { bytes } else { &[] }
+}
+
+/// Adds the `wanted` bytes of a chunk, to the last piece if they follow on from it.
+fn push_piece(pieces: &mut Vec<Piece>, slice: Option<Slice>, inline: &[u8], wanted: Range<usize>) {
+    let slice =
+        slice.map(|slice| Slice { offset: slice.offset + wanted.start as u32, len: wanted.len() as u32, ..slice });
+    match (pieces.last_mut(), slice) {
+        (Some(Piece::Stored(last)), Some(slice))
+            if last.segment == slice.segment && last.offset + last.len == slice.offset =>
+        {
+            last.len += slice.len
+        }
+        (_, Some(slice)) => pieces.push(Piece::Stored(slice)),
+        (Some(Piece::Inline(last)), None) => last.extend_from_slice(&inline[wanted]),
+        (_, None) => pieces.push(Piece::Inline(inline[wanted].to_vec())),
+    }
+}
+
+async fn attach(call: &Call<'_>, view: &View, bucket: &Bucket, pieces: Vec<Piece>) -> Result<()> {
+    let stored = |piece: &Piece| if let Piece::Stored(slice) = piece { Some(slice.segment) } else { None };
+    let ids: Vec<_> = pieces.iter().filter_map(stored).collect();
+    let tree = call.existing_collection(view, &bucket.chunks).await?.tree;
+    let mut segments = if ids.is_empty() { Vec::new() } else { view.segments(tree, &ids).await? }.into_iter();
+    for piece in pieces {
+        let blob = match piece {
+            Piece::Inline(bytes) => Some(BytesBlob::shared(bytes)),
+            Piece::Stored(slice) => segments.next().map(|segment| slice.of(&*segment)).transpose()?,
+        };
+        call.reply_attachments.borrow_mut().extend(blob);
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! GridFS: files as `<bucket>.files` and `<bucket>.chunks`, exactly as MongoDB defines them.
+//!
+//! The server leaves GridFS to its drivers. These commands are ours, so that file contents can travel beside the BSON
+//! and go to storage without being copied, and so that a file comes and goes in one commit.
+
+mod download;
+mod upload;
+
+pub use download::read_file;
+pub use upload::{abort_upload, delete_abandoned, next_abandonment, put_part};
+
+use super::call::Call;
+use super::statements::find_targets;
+use crate::context::Context;
+use crate::error::Result;
+use crate::plan::Query;
+use crate::query::Filter;
+use crate::store::{Draft, View};
+use crate::value::{DocBuf, Fields, Value, Writer};
+
+struct Bucket {
+    name: String,
+    files: String,
+    chunks: String,
+}
+
+impl Bucket {
+    fn new(name: &str) -> Result<Bucket> {
+        let bucket = Bucket { name: name.into(), files: format!("{name}.files"), chunks: format!("{name}.chunks") };
+        crate::catalog::check_writable_name(&bucket.chunks).map(|()| bucket)
+    }
+}
+
+/// The documents whose `field` equals `value`, whatever operators the value may look like.
+fn where_equal(context: &Context, field: &str, value: Value) -> Result<Query> {
+    let filter = DocBuf::build(|filter| _ = filter.begin_doc(field).field("$eq", value).end());
+    Ok(Query { needs_chunk_data: false, ..Query::new(Filter::compile(filter.as_doc(), context)?, context.collation) })
+}
+
+async fn count_where(call: &Call<'_>, view: &View, name: &str, field: &str, value: Value<'_>) -> Result<u64> {
+    let Some(collection) = call.collection(view, name).await? else { return Ok(0) };
+    call.rows(view, collection, where_equal(&call.context, field, value)?).await?.count(view).await
+}
+
+async fn delete_where(call: &Call<'_>, draft: &mut Draft, name: &str, field: &str, value: Value<'_>) -> Result<usize> {
+    let Some(collection) = call.collection(draft, name).await? else { return Ok(0) };
+    let mut writer = call.writer(draft, collection).await?;
+    let targets = find_targets(call, &writer, &where_equal(&call.context, field, value)?).await?;
+    for id in &targets {
+        writer.delete(*id).await?;
+    }
+    Ok(targets.len())
+}
+
+/// Chunks are deleted even if there is no such file, as the GridFS specification asks.
+pub async fn delete_file(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let (bucket, id) = (Bucket::new(call.target()?)?, call.allow(&["id"])?.need("id", Fields::any)?);
+    let mut reply = Writer::new();
+    reply.field("n", delete_where(call, draft, &bucket.files, "_id", id).await?);
+    delete_where(call, draft, &bucket.chunks, "files_id", id).await.map(|_| reply)
+}

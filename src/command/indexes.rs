@@ -1,0 +1,183 @@
+//! Commands on indexes: create, drop, rebuild, modify and list.
+
+use super::call::Call;
+use super::collections::overlay;
+use super::cursors::{Batching, Listed, first_batch};
+use crate::catalog::{Collection, CollectionWriter, Index};
+use crate::context::Context;
+use crate::error::{Code, Result};
+use crate::store::{Draft, View};
+use crate::value::{Collation, Doc, Fields, Value, Writer};
+use crate::{bail, error};
+
+const MAX_INDEXES: usize = 64;
+
+pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let (name, specs) = (call.writable_target()?, call.allow(&["indexes"])?.need("indexes", Fields::docs)?);
+    if specs.is_empty() {
+        bail!(BadValue, "createIndexes needs at least one index");
+    }
+    let existed = call.collection(draft, name).await?.is_some();
+    let collection = call.engine.catalog.get_or_create(draft, name).await?;
+    let before = collection.indexes.len();
+    let collection = ensure(call, draft, collection, &specs).await?;
+    let mut reply = Writer::new();
+    reply.field("numIndexesBefore", before).field("numIndexesAfter", collection.indexes.len());
+    reply.field("createdCollectionAutomatically", !existed);
+    call.wrote(draft, &collection).await.map(|()| reply)
+}
+
+/// Builds those of `specs` that the collection lacks. Asking for one that exists stores nothing.
+pub async fn ensure(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    collection: std::rc::Rc<Collection>,
+    specs: &[Doc<'_>],
+) -> Result<std::rc::Rc<Collection>> {
+    let context = Context { collation: collection.settings.collation, ..call.context.clone() };
+    let mut indexes = collection.indexes.clone();
+    for spec in specs {
+        let index = Index::parse(*spec, &context)?;
+        if !is_among(&index, &indexes)? {
+            indexes.push(index);
+        }
+        if indexes.len() > MAX_INDEXES {
+            bail!(CannotCreateIndex, "a collection can have at most {MAX_INDEXES} indexes");
+        }
+    }
+    let added = collection.indexes.len()..indexes.len();
+    if added.is_empty() {
+        return Ok(collection);
+    }
+    // Expired documents must not count as duplicates.
+    let collection = CollectionWriter::open(draft, collection, context.now).await?.collection;
+    for index in &mut indexes[added] {
+        *index = collection.build_index(draft, index).await?;
+    }
+    Collection { indexes, ..Collection::clone(&collection) }.save(draft).await
+}
+
+/// Fails if `index` clashes with one of `existing` without being the same.
+fn is_among(index: &Index, existing: &[Index]) -> Result<bool> {
+    let same_name = existing.iter().find(|other| other.name == index.name);
+    let Some(other) = same_name.or_else(|| existing.iter().find(|other| other.is_equivalent(index))) else {
+        return Ok(false);
+    };
+    let (name, spec) = (&other.name, other.spec.as_doc());
+    if !other.is_equivalent(index) {
+        bail!(IndexKeySpecsConflict, "an index named '{name}' already exists with another definition: {spec}");
+    } else if same_name.is_none() || other.expire_after_millis != index.expire_after_millis {
+        bail!(IndexOptionsConflict, "this index already exists with another name or other options: {spec}");
+    }
+    Ok(true)
+}
+
+/// The position of the one index with this name or key pattern.
+fn position(collection: &Collection, name_or_key: Value) -> Result<Option<usize>> {
+    let mut named = (0..collection.indexes.len()).filter(|&at| collection.indexes[at].is_called(name_or_key));
+    match (named.next(), named.next()) {
+        (_, Some(_)) => bail!(AmbiguousIndexKeyPattern, "several indexes have the key {name_or_key}; name one"),
+        (only, None) => Ok(only),
+    }
+}
+
+pub async fn drop(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let fields = call.allow(&["index"])?;
+    let mut collection = Collection::clone(&*call.existing_collection(draft, call.writable_target()?).await?);
+    let (before, mut doomed) = (collection.indexes.len(), Vec::new());
+    match fields.need("index", Fields::any)? {
+        Value::String("*") => doomed.extend(1..before),
+        one @ (Value::String(_) | Value::Doc(_)) => doomed.extend(position(&collection, one)?),
+        Value::Array(names) => {
+            for name in names.values() {
+                doomed.extend(position(&collection, name)?);
+            }
+        }
+        other => return Err(fields.wrong_type("index", other, "a name, a list of names or a key pattern")),
+    }
+    if doomed.contains(&0) {
+        bail!(InvalidOptions, "cannot drop _id index");
+    }
+    for position in (1..before).rev().filter(|position| doomed.contains(position)) {
+        draft.drop_tree(collection.indexes.remove(position).tree);
+    }
+    if !doomed.is_empty() {
+        collection.save(draft).await?;
+    }
+    let mut reply = Writer::new();
+    reply.field("nIndexesWas", before);
+    Ok(reply)
+}
+
+/// Reads no old index, so it also mends a damaged one.
+pub async fn rebuild(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    call.allow(&[])?;
+    let old = call.existing_collection(draft, call.writable_target()?).await?;
+    let (mut collection, mut reply) = (Collection::clone(&old), Writer::new());
+    reply.field("nIndexesWas", old.indexes.len()).field("nIndexes", old.indexes.len()).begin_array("indexes");
+    for index in &mut collection.indexes {
+        draft.drop_tree(index.tree);
+        *index = old.build_index(draft, index).await?;
+        reply.item(index.spec.as_doc());
+    }
+    reply.end();
+    collection.save(draft).await.map(|_| reply)
+}
+
+/// The `index` of a `collMod`.
+pub async fn modify(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    collection: &mut Collection,
+    change: Doc<'_>,
+    reply: &mut Writer,
+) -> Result<()> {
+    const CHANGEABLE: [&str; 4] = ["expireAfterSeconds", "hidden", "unique", "prepareUnique"];
+    let fields = Fields::new(change, "collMod.index").allow(&[&CHANGEABLE, &["name", "keyPattern"]])?;
+    let mut changes: Vec<_> = CHANGEABLE.into_iter().filter_map(|name| Some((name, fields.get(name)?))).collect();
+    let which = fields.get("name").xor(fields.get("keyPattern")).filter(|_| !changes.is_empty());
+    let which =
+        which.ok_or_else(|| error!(InvalidOptions, "give an index's name or keyPattern, and what to change"))?;
+    let position = position(collection, which)?.ok_or_else(|| error!(IndexNotFound, "cannot find index {which}"))?;
+    let old = &collection.indexes[position];
+    if old.is_id() {
+        bail!(BadValue, "the index on _id cannot be changed");
+    }
+    for (name, value) in &changes {
+        if let Some(before) = old.spec.as_doc().get(name) {
+            reply.field(&format!("{name}_old"), before);
+        }
+        reply.field(&format!("{name}_new"), *value);
+    }
+    match fields.bool("unique")? {
+        Some(false) => bail!(BadValue, "an index cannot stop being unique; drop it and create it again"),
+        Some(true) if !old.refuses_duplicates => {
+            bail!(InvalidOptions, "set prepareUnique before making an index unique")
+        }
+        Some(true) => changes.push(("prepareUnique", false.into())),
+        None => {}
+    }
+    let context = Context { collation: Collation::BINARY, ..call.context.clone() };
+    let spec = overlay(old.spec.as_doc(), &changes);
+    let mut index = Index { tree: old.tree, multikey: old.multikey, ..Index::parse(spec.as_doc(), &context)? };
+    if index.unique && !old.unique {
+        draft.drop_tree(old.tree);
+        index = collection.build_index(draft, &index).await.map_err(|error| match error.code() {
+            Code::DuplicateKey => {
+                let violations = crate::value::DocBuf::build(|extra| _ = extra.begin_array("violations").end());
+                error!(CannotConvertIndexToUnique, "cannot make the index unique: {error}")
+                    .with_extra(violations.into_bytes())
+            }
+            _ => error,
+        })?;
+    }
+    collection.indexes[position] = index;
+    Ok(())
+}
+
+pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
+    let batching = Batching::parse(call.allow(&["cursor"])?)?;
+    let collection = call.existing_collection(view, call.target()?).await?;
+    let specs = collection.indexes.iter().map(|index| index.spec.clone()).collect();
+    first_batch(call, view, &collection.name, Listed::boxed(specs), batching).await
+}

@@ -1,0 +1,27 @@
+//! The one door: a MongoDB command document in, a reply document out.
+//!
+//! A read runs at once on a view of the newest revision. A write joins a queue, and runs on the draft of the next
+//! commit. Either may be run again from the start, so a command changes nothing outside its draft.
+
+mod call;
+mod collections;
+mod cursors;
+mod dispatch;
+mod engine;
+mod expiry;
+mod explain;
+mod find;
+mod find_and_modify;
+mod gridfs;
+mod indexes;
+mod options;
+mod profile;
+mod queue;
+mod reply;
+mod statements;
+mod statistics;
+mod write;
+
+pub use engine::Engine;
+pub use options::{Options, Storage};
+pub use reply::Reply;

@@ -1,0 +1,230 @@
+//! The write queue. Commands that arrive during one commit run together on one draft and share the next.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+use futures_util::future::LocalBoxFuture;
+
+use super::call::Call;
+use super::dispatch::Write;
+use super::engine::{MAX_RESTARTS, Request};
+use super::{Engine, Reply};
+use crate::error;
+use crate::error::{Code, Error, Result};
+use crate::store::{Draft, Durability, Outcome};
+
+/// How long after the last write the checkpoint and the deleting of garbage start.
+const IDLE_MILLIS: f64 = 500.0;
+
+/// How long upkeep rests after it has failed, as it does on a full disk.
+const UPKEEP_RETRY_MILLIS: f64 = 5000.0;
+
+struct Job {
+    write: Write,
+    request: Request,
+    durability: Durability,
+    reply: oneshot::Sender<Reply>,
+    /// Set once the job has failed half done, after which its group runs again without it.
+    failure: Option<Error>,
+    /// Reads that were issued after this job and before the next. Dropping a sender lets its read go.
+    waiting_reads: Vec<oneshot::Sender<()>>,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    jobs: RefCell<VecDeque<Job>>,
+    /// `Some` while a group is running: the reads that wait for it.
+    waiting_for_group: RefCell<Option<Vec<oneshot::Sender<()>>>>,
+    is_running: Cell<bool>,
+    /// Told when the queue next stops running.
+    waiting_for_stop: RefCell<Vec<oneshot::Sender<()>>>,
+    /// On the monotonic clock: when idle upkeep is due, if any is owed.
+    upkeep_due: Cell<Option<f64>>,
+    has_timer: Cell<bool>,
+    upkeep_failed_at: Cell<Option<f64>>,
+}
+
+impl Queue {
+    /// Resolves, with an error that means nothing, once every write so far is settled. `None` if they already are.
+    pub fn barrier(&self) -> Option<oneshot::Receiver<()>> {
+        let (mut jobs, mut group) = (self.jobs.borrow_mut(), self.waiting_for_group.borrow_mut());
+        let waiting = jobs.back_mut().map(|job| &mut job.waiting_reads).or(group.as_mut())?;
+        let (sender, receiver) = oneshot::channel();
+        waiting.push(sender);
+        Some(receiver)
+    }
+}
+
+impl Engine {
+    pub(super) fn enqueue(
+        self: &Rc<Self>,
+        write: Write,
+        request: Request,
+        durability: Durability,
+    ) -> LocalBoxFuture<'static, Reply> {
+        let (reply, replied) = oneshot::channel();
+        let job = Job { write, request, durability, reply, failure: None, waiting_reads: Vec::new() };
+        self.queue.jobs.borrow_mut().push_back(job);
+        self.wake_writer();
+        Box::pin(async {
+            replied.await.unwrap_or_else(|_| Reply::failure(&error!(InternalError, "a write was dropped")))
+        })
+    }
+
+    /// Resolves when the queue is empty and the upkeep that it owes is done.
+    pub(super) fn finish_writing(self: &Rc<Self>) -> impl Future<Output = ()> + use<> {
+        let (stopped, has_stopped) = oneshot::channel();
+        self.queue.waiting_for_stop.borrow_mut().push(stopped);
+        self.wake_writer();
+        async { _ = has_stopped.await }
+    }
+
+    /// The writer starts in a later microtask, so that calls made together share a commit.
+    fn wake_writer(self: &Rc<Self>) {
+        if !self.queue.is_running.replace(true) {
+            self.store.host().spawn(Box::pin(self.clone().run_writer()));
+        }
+    }
+
+    async fn run_writer(self: Rc<Self>) {
+        let (queue, host) = (&self.queue, self.store.host());
+        loop {
+            if !queue.jobs.borrow().is_empty() {
+                self.store.breathe().await;
+                self.run_group().await;
+                queue.upkeep_due.set(Some(host.monotonic() + IDLE_MILLIS));
+                self.keep_up(false).await;
+            } else if queue.upkeep_due.get().is_some_and(|due| self.is_closed.get() || due <= host.monotonic()) {
+                queue.upkeep_due.set(None);
+                self.keep_up(true).await;
+                if !self.is_closed.get() {
+                    queue.upkeep_due.set(self.store.next_collection().map(|millis| host.monotonic() + millis));
+                }
+            } else {
+                break;
+            }
+        }
+        queue.is_running.set(false);
+        queue.waiting_for_stop.take();
+        self.schedule_upkeep();
+    }
+
+    /// One timer at a time, which looks at the due time again when it fires, so that a write costs no timer of its own.
+    fn schedule_upkeep(self: &Rc<Self>) {
+        let (queue, host) = (&self.queue, self.store.host());
+        let Some(due) = queue.upkeep_due.get().filter(|_| !queue.has_timer.replace(true)) else { return };
+        let (engine, timer) =
+            (Rc::downgrade(self), host.sleep((due - host.monotonic()).clamp(1.0, 10.0 * IDLE_MILLIS)));
+        host.spawn(Box::pin(async move {
+            timer.await;
+            if let Some(engine) = engine.upgrade() {
+                engine.queue.has_timer.set(false);
+                engine.wake_writer();
+            }
+        }));
+    }
+
+    /// A failure here loses nothing: the log still has every write.
+    async fn keep_up(&self, idle: bool) {
+        let (failed_at, host) = (&self.queue.upkeep_failed_at, self.store.host());
+        if failed_at.get().is_none_or(|at| host.monotonic() - at > UPKEEP_RETRY_MILLIS) {
+            failed_at.set(self.store.maintain(idle).await.is_err().then(|| host.monotonic()));
+        }
+    }
+
+    async fn run_group(self: &Rc<Self>) {
+        let mut group: Vec<Job> = self.queue.jobs.borrow_mut().drain(..).collect();
+        self.queue.waiting_for_group.replace(Some(Vec::new()));
+        let replies = self.commit_group(&mut group).await;
+        self.store.end_turn();
+        self.watch_expiry();
+        let mut replies = replies.map(Vec::into_iter);
+        for job in group {
+            let reply = replies.as_mut().map_or_else(|error| Some(Reply::failure(error)), Iterator::next);
+            reply.into_iter().zip([job.reply]).for_each(|(reply, sender)| drop(sender.send(reply)));
+        }
+        self.queue.waiting_for_group.take();
+    }
+
+    /// Runs the group until it is stored or has failed. Jobs may be put back in the queue.
+    async fn commit_group(self: &Rc<Self>, group: &mut Vec<Job>) -> Result<Vec<Reply>> {
+        let (mut restarts, mut losses) = (0, 0);
+        loop {
+            let mut draft = self.store.begin().await?;
+            let revision = draft.revision();
+            let error = match self.run_jobs(group, &mut draft).await {
+                Ok(replies) => match self.store.commit(draft).await {
+                    Ok(Outcome::Won) => return Ok(replies),
+                    Ok(Outcome::Lost) => {
+                        // Tabs without locks race. Waiting a random while lets the slower one win some time.
+                        losses += 1;
+                        if losses > 2 {
+                            self.store.host().sleep((self.store.host().random() % (1 << losses.min(7))) as f64).await;
+                        }
+                        continue;
+                    }
+                    Err(error) => error,
+                },
+                Err((position, error)) => {
+                    self.store.discard(draft).await;
+                    let is_last_try = restarts >= MAX_RESTARTS;
+                    match self.store.diagnose(error.clone(), revision).await {
+                        Ok(()) if !is_last_try => restarts += 1,
+                        diagnosis => self.fail_alone(group, position, diagnosis.err().unwrap_or(error)),
+                    }
+                    continue;
+                }
+            };
+            restarts += 1;
+            let has_made_room = error.code() == Code::QuotaExceeded && self.store.collect(0).await.unwrap_or(false);
+            if restarts > MAX_RESTARTS {
+                return Err(error);
+            } else if !has_made_room {
+                self.store.diagnose(error, revision).await?;
+            }
+        }
+    }
+
+    /// Ends the group with a job that has failed. The later ones go back, so that no job runs more than twice for it.
+    fn fail_alone(&self, group: &mut Vec<Job>, position: usize, error: Error) {
+        group[position].failure = Some(error);
+        let mut later = group.split_off(position + 1);
+        if let (Some(last), Some(waiting)) = (later.last_mut(), self.queue.waiting_for_group.borrow_mut().as_mut()) {
+            last.waiting_reads.append(waiting);
+        }
+        let mut jobs = self.queue.jobs.borrow_mut();
+        later.into_iter().rev().for_each(|job| jobs.push_front(job));
+    }
+
+    /// The replies, or the position of a job that spoiled the draft.
+    async fn run_jobs(
+        self: &Rc<Self>,
+        group: &[Job],
+        draft: &mut Draft,
+    ) -> std::result::Result<Vec<Reply>, (usize, Error)> {
+        draft.durability = group.iter().map(|job| job.durability).max().unwrap_or_default();
+        let mut replies = Vec::with_capacity(group.len());
+        for (position, job) in group.iter().enumerate() {
+            if let Some(error) = &job.failure {
+                replies.push(Reply::failure(error));
+                continue;
+            }
+            let call = Call::new(self, job.request.command.as_doc(), &job.request.attachments);
+            let (edits_before, started) = (draft.edits(), self.profiler.start(&**self.store.host()));
+            draft.view.deadline = job.request.deadline;
+            replies.push(match (job.write)(&call, draft).await {
+                Ok(body) => Reply::success(body),
+                Err(error) if error.is_storage_fault() || draft.edits() != edits_before => {
+                    return Err((position, error));
+                }
+                Err(error) => Reply::failure(&error),
+            });
+            draft.view.deadline = None;
+            self.profile(&call, started);
+            draft.pace(4).await.map_err(|error| (position, error))?;
+        }
+        Ok(replies)
+    }
+}

@@ -1,0 +1,130 @@
+//! One insert, update or delete of a write command, applied to a collection.
+
+use std::borrow::Cow;
+
+use super::call::{Call, parse_query};
+use crate::catalog::{Collection, CollectionWriter, Record, RecordId};
+use crate::context::Context;
+use crate::error::Result;
+use crate::plan::Query;
+use crate::store::View;
+use crate::update::{Update, check_id, with_id_first};
+use crate::value::{Doc, DocBuf, Fields, Value};
+use crate::{bail, error};
+
+/// Checked for shape, since a fault there fails the whole command, but not yet compiled.
+#[derive(Clone, Copy)]
+pub enum Statement<'a> {
+    Insert(Doc<'a>),
+    Update(Fields<'a>),
+    Delete(Fields<'a>),
+}
+
+impl<'a> Statement<'a> {
+    pub fn parse(kind: &str, doc: Doc<'a>) -> Result<Statement<'a>> {
+        match kind {
+            "insert" => Ok(Statement::Insert(doc)),
+            "update" => {
+                let known = ["q", "u", "multi", "upsert", "arrayFilters", "hint", "collation", "sort"];
+                let fields = Fields::new(doc, "an update").allow(&[&known])?;
+                fields.need("q", Fields::doc)?;
+                check_update_shape(fields, "u")?;
+                fields.flag("upsert")?;
+                if fields.flag("multi")? && fields.doc("sort")?.is_some() {
+                    bail!(FailedToParse, "an update of many documents cannot have a sort");
+                }
+                Ok(Statement::Update(fields))
+            }
+            "delete" => {
+                let fields = Fields::new(doc, "a delete").allow(&[&["q", "limit", "hint", "collation"]])?;
+                fields.need("q", Fields::doc)?;
+                match fields.need("limit", Fields::integer)? {
+                    0 | 1 => Ok(Statement::Delete(fields)),
+                    limit => bail!(FailedToParse, "the limit of a delete is 0 for all or 1, not {limit}"),
+                }
+            }
+            _ => bail!(FailedToParse, "a write is an insert, an update or a delete, not '{kind}'"),
+        }
+    }
+}
+
+pub fn check_update_shape(fields: Fields, name: &str) -> Result<()> {
+    fields.docs("arrayFilters")?;
+    match fields.need(name, Fields::any)? {
+        Value::Doc(_) => Ok(()),
+        Value::Array(_) => fields.docs(name).map(drop),
+        other => bail!(FailedToParse, "an update is an object or a pipeline, not {other}"),
+    }
+}
+
+/// The documents that an update or delete applies to.
+pub fn parse_targets(statement: Statement, context: &Context) -> Result<Query> {
+    let (fields, is_many) = match statement {
+        Statement::Update(fields) => (fields, fields.flag("multi")?),
+        Statement::Delete(fields) => (fields, fields.integer("limit")? == Some(0)),
+        Statement::Insert(_) => bail!(InvalidOptions, "an insert has no query to explain"),
+    };
+    Ok(Query { limit: (!is_many).then_some(1), ..parse_query(fields, "q", context)? })
+}
+
+/// `doc` with an `_id` that comes first.
+pub fn with_id<'a>(call: &Call, doc: Doc<'a>) -> Result<Cow<'a, [u8]>> {
+    let (mut id, mut is_first) = (None, false);
+    for (position, element) in doc.iter().enumerate().filter(|(_, element)| element.name == "_id") {
+        if id.replace(element.value()).is_some() {
+            bail!(BadValue, "a document cannot have two _id fields");
+        }
+        is_first = position == 0;
+    }
+    id.map(check_id).transpose()?;
+    if is_first {
+        return Ok(doc.bytes().into());
+    }
+    let generated = call.engine.object_ids.generate(call.context.now);
+    Ok(with_id_first(id.unwrap_or(Value::ObjectId(&generated)), doc).into_bytes().into())
+}
+
+/// All the targets are found before any is changed, so that a document which moves in an index is not met twice.
+pub async fn find_targets(call: &Call<'_>, writer: &CollectionWriter<'_>, query: &Query) -> Result<Vec<RecordId>> {
+    let query = Query { needs_chunk_data: false, ..query.clone() };
+    let mut rows = call.rows(writer.draft, writer.collection.clone(), query).await?;
+    let ids = rows.ids(writer.draft).await?;
+    call.usage.borrow_mut().add(&mut rows, 0);
+    Ok(ids)
+}
+
+/// A copy of a document with all its data, and where that data lies if it is a GridFS chunk.
+pub struct Fetched {
+    pub doc: DocBuf,
+    slice: Option<crate::catalog::Slice>,
+}
+
+pub async fn fetch(view: &View, collection: &Collection, id: RecordId) -> Result<Fetched> {
+    let entry = view.get(collection.tree, &id.0).await?;
+    let entry = entry.ok_or_else(|| error!(InternalError, "a document went missing during a write"))?;
+    let record = Record::read(entry.value());
+    let doc = record.assembled(view, collection.tree).await?.unwrap_or_else(|| record.doc.to_buf());
+    Ok(Fetched { doc, slice: record.slice })
+}
+
+/// Updates one document. Gives the new one if it differs.
+pub async fn update_one(
+    writer: &mut CollectionWriter<'_>,
+    id: RecordId,
+    old: &Fetched,
+    update: &Update,
+    query: &Query,
+) -> Result<Option<DocBuf>> {
+    let new = update.apply(old.doc.as_doc(), &query.filter)?;
+    if new == old.doc {
+        writer.draft.pace(2).await?;
+        return Ok(None);
+    }
+    writer.replace(id, Record { doc: old.doc.as_doc(), slice: old.slice }, new.as_doc()).await?;
+    Ok(Some(new))
+}
+
+/// The document that an upsert inserts.
+pub fn upserted(call: &Call, update: &Update, query: &Query) -> Result<DocBuf> {
+    update.upsert(&query.filter, &|| call.engine.object_ids.generate(call.context.now))
+}

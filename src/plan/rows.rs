@@ -1,0 +1,283 @@
+//! Runs a plan. [`Rows`] holds no page and no view, so it can stop after any document and go on in a later revision.
+
+use std::rc::Rc;
+
+use super::Query;
+use super::choose::{Access, Plan, choose};
+use super::source::{Ids, may_repeat};
+use crate::bail;
+use crate::catalog::{CHUNK_DATA, Collection, Record, RecordId};
+use crate::error::Result;
+use crate::expr::Meta;
+use crate::query::Filter;
+use crate::sorter::Sorter;
+use crate::store::{KeyRange, Scan, View};
+use crate::value::DocBuf;
+
+pub struct Row<'a> {
+    pub id: RecordId,
+    pub record: Record<'a>,
+    pub meta: Meta,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    More,
+    /// This row was taken, and no further one is wanted for now.
+    Enough,
+}
+
+pub type Visit<'v> = &'v mut dyn FnMut(Row) -> Result<Flow>;
+
+#[derive(Clone, Copy, Default)]
+pub struct Examined {
+    pub keys: u64,
+    pub docs: u64,
+}
+
+enum Source {
+    Collection(Scan),
+    Ids(Ids),
+}
+
+pub struct Rows {
+    pub collection: Rc<Collection>,
+    pub examined: Examined,
+    pub(super) query: Query,
+    pub(super) plan: Plan,
+    source: Source,
+    /// What each document from the source must match.
+    test: Filter,
+    reads_chunk_data: bool,
+    must_sort: bool,
+    has_sorted: bool,
+    to_skip: u64,
+    to_give: u64,
+}
+
+impl Rows {
+    /// Documents that have expired by `now` are left out.
+    pub async fn plan(view: &View, collection: Rc<Collection>, query: Query, now: i64) -> Result<Rows> {
+        let plan = choose(view, &collection, &query).await?;
+        let source = match &plan.access {
+            Access::Collection { backward } => {
+                Source::Collection(Scan::new(collection.tree, KeyRange::default(), *backward))
+            }
+            Access::Indexes(scans) => Source::Ids(Ids::from_indexes(&collection, scans)),
+        };
+        let sorts_by_data =
+            query.sort.iter().flat_map(|sort| &sort.fields).any(|(path, _)| path.as_str() == CHUNK_DATA);
+        Ok(Rows {
+            test: and(plan.residual.clone(), collection.unexpired(view, now).await?),
+            reads_chunk_data: query.needs_chunk_data || sorts_by_data || query.filter.reads_field(CHUNK_DATA),
+            must_sort: query.sort.is_some() && !plan.is_sorted,
+            has_sorted: false,
+            to_skip: query.skip,
+            to_give: query.limit.unwrap_or(u64::MAX),
+            examined: Examined::default(),
+            collection,
+            query,
+            plan,
+            source,
+        })
+    }
+
+    pub fn filter(&self) -> &Filter {
+        &self.query.filter
+    }
+
+    /// Call this before going on in another view, with the collection that has our name there.
+    pub async fn resume(&mut self, view: &View, current: Option<Rc<Collection>>, now: i64) -> Result<()> {
+        let name = &self.collection.name;
+        let Some(current) = current.filter(|current| current.uuid == self.collection.uuid) else {
+            bail!(QueryPlanKilled, "the collection '{name}' was dropped or renamed while a cursor was reading it");
+        };
+        if let (Access::Indexes(scans), Source::Ids(ids), false) =
+            (&self.plan.access, &mut self.source, self.has_sorted)
+        {
+            for used in scans.iter().map(|scan| &self.collection.indexes[scan.index]) {
+                match current.indexes.iter().find(|index| index.tree == used.tree) {
+                    None => {
+                        bail!(QueryPlanKilled, "the index '{}' was dropped while a cursor was reading it", used.name)
+                    }
+                    Some(index) if index.multikey != used.multikey => ids.skip_repeats(),
+                    Some(_) => {}
+                }
+            }
+        }
+        // Ids that were taken earlier may belong to documents that have changed since.
+        let mut conjuncts = self.query.filter.conjuncts().to_vec();
+        // Sorted ones have been through the filter already, and must not be sampled twice.
+        conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.contains(&mut is_random));
+        self.test = and(Filter::all(conjuncts), current.unexpired(view, now).await?);
+        Ok(())
+    }
+
+    /// Gives rows to `visit` until it has had enough. Says whether the rows are known to have ended.
+    pub async fn each(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
+        if self.must_sort && self.to_give > 0 {
+            Box::pin(self.sort(view)).await?;
+        }
+        if self.to_skip > 0 && self.test.is_always() {
+            Box::pin(self.skip_unread(view)).await?;
+        }
+        let (mut to_skip, mut to_give) = (self.to_skip, self.to_give);
+        let mut within_window = |row: Row| {
+            if to_skip > 0 {
+                to_skip -= 1;
+                return Ok(Flow::More);
+            }
+            to_give -= 1;
+            visit(row).map(|flow| if to_give == 0 { Flow::Enough } else { flow })
+        };
+        let ended = if self.to_give == 0 { Ok(true) } else { self.each_match(view, &mut within_window).await };
+        (self.to_skip, self.to_give) = (to_skip, to_give);
+        Ok(ended? || to_give == 0)
+    }
+
+    /// The ids of all rows, for a write that must not see its own changes.
+    pub async fn ids(&mut self, view: &View) -> Result<Vec<RecordId>> {
+        let mut ids = Vec::new();
+        let mut collect = |row: Row| {
+            ids.push(row.id);
+            Ok(Flow::More)
+        };
+        self.each(view, &mut collect).await?;
+        Ok(ids)
+    }
+
+    /// How many rows there are. When the plan alone decides what matches, no document is read.
+    pub async fn count(&mut self, view: &View) -> Result<u64> {
+        let mut count = 0;
+        match &self.plan.access {
+            Access::Collection { .. } if self.test.is_always() => count = self.collection.count(view),
+            Access::Indexes(scans) if self.test.is_always() && !may_repeat(&self.collection, scans) => {
+                for range in &scans[0].ranges {
+                    count += view.count_range(self.collection.indexes[scans[0].index].tree, range).await?;
+                    view.pace(4).await?;
+                }
+            }
+            _ => {
+                self.must_sort = false;
+                let mut tally = |_: Row| {
+                    count += 1;
+                    Ok(Flow::More)
+                };
+                self.each(view, &mut tally).await?;
+                return Ok(count);
+            }
+        }
+        Ok(count.saturating_sub(self.to_skip).min(self.to_give))
+    }
+
+    /// Replaces the source with the ids of all matches, in order. Only keys and ids are held, not documents.
+    async fn sort(&mut self, view: &View) -> Result<()> {
+        let Some(sort) = self.query.sort.clone() else { return Ok(()) };
+        let mut sorter = Sorter::new(self.query.limit.map(|limit| limit.saturating_add(self.query.skip)));
+        let mut key = Vec::new();
+        let mut push = |row: Row| {
+            key.clear();
+            sort.write_key(row.record.doc, &mut key)?;
+            sorter.push(&key, &row.id.0).map(|()| Flow::More)
+        };
+        self.each_match(view, &mut push).await?;
+        self.source = Source::Ids(Ids::from_sorter(sorter));
+        (self.test, self.must_sort, self.has_sorted) = (Filter::ALWAYS, false, true);
+        Ok(())
+    }
+
+    /// Whether [`Rows::each`] may be called again after it failed for want of a page.
+    pub fn can_retry(&self) -> bool {
+        !self.must_sort
+    }
+
+    /// Skips rows without looking at them.
+    async fn skip_unread(&mut self, view: &View) -> Result<()> {
+        match &mut self.source {
+            Source::Collection(scan) => {
+                scan.skip(view, self.to_skip).await?;
+                self.to_skip = 0;
+            }
+            Source::Ids(ids) => {
+                while self.to_skip > 0
+                    && let Some(id) = ids.peek(view).await?
+                {
+                    self.to_skip -= u64::from(ids.use_up(id));
+                    self.examined.keys += u64::from(!self.has_sorted);
+                    view.pace(1).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The source moves past a document only once it has been dealt with, so a missing page loses none.
+    async fn each_match(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
+        let (tree, counted) = (self.collection.tree, u64::from(!self.has_sorted));
+        let mut offer = |id, record: Record, whole: Option<DocBuf>| {
+            self.examined.docs += counted;
+            let record = Record { doc: whole.as_ref().map_or(record.doc, DocBuf::as_doc), ..record };
+            if self.test.matches(record.doc)? { visit(Row { id, record, meta: Meta::NONE }) } else { Ok(Flow::More) }
+        };
+        match &mut self.source {
+            Source::Collection(scan) => {
+                while let Some(run) = scan.peek(view).await? {
+                    let (mut done, mut flow, mut must_breathe) = (0, Flow::More, false);
+                    while done < run.len() && flow == Flow::More && !must_breathe {
+                        let (key, bytes) = run.entry(done);
+                        let (record, mut whole) = (Record::read(bytes), None);
+                        if record.slice.is_some() && self.reads_chunk_data {
+                            scan.pass(&run, done);
+                            whole = record.assembled(view, tree).await?;
+                        }
+                        flow = offer(RecordId::ending(key), record, whole)?;
+                        done += 1;
+                        must_breathe = view.count_steps(1 + bytes.len() / 4096);
+                    }
+                    scan.pass(&run, done);
+                    if flow == Flow::Enough {
+                        return Ok(false);
+                    } else if must_breathe {
+                        view.breathe().await?;
+                    }
+                }
+            }
+            Source::Ids(ids) => {
+                while let Some(id) = ids.peek(view).await? {
+                    let entry = match view.get_cached(tree, &id.0) {
+                        _ if ids.was_used(id) => None,
+                        Some(entry) => entry,
+                        None => {
+                            Box::pin(view.prefetch(tree, &mut ids.queue.iter().map(|id| &id.0[..]))).await;
+                            Box::pin(view.get(tree, &id.0)).await?
+                        }
+                    };
+                    let (record, mut whole) = (entry.as_ref().map(|entry| Record::read(entry.value())), None);
+                    if let Some(record) = record.filter(|_| self.reads_chunk_data) {
+                        whole = record.assembled(view, tree).await?;
+                    }
+                    ids.use_up(id);
+                    self.examined.keys += counted;
+                    if let Some(record) = record
+                        && offer(id, record, whole)? == Flow::Enough
+                    {
+                        return Ok(false);
+                    }
+                    view.pace(1 + record.map_or(0, |record| record.doc.bytes().len() / 4096)).await?;
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn and(filter: Filter, also: Option<Filter>) -> Filter {
+    match also {
+        Some(also) => Filter::all(vec![filter, also]),
+        None => filter,
+    }
+}
+
+fn is_random(filter: &Filter) -> bool {
+    matches!(filter, Filter::Sample(..)) || matches!(filter, Filter::Expr(expr) if expr.reads().random)
+}

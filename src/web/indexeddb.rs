@@ -1,0 +1,318 @@
+//! The backend on IndexedDB: one object store, with binary keys.
+//!
+//! Requests are issued on the raw store and never awaited one by one. Only the end of a transaction is, because a
+//! request that succeeded may still not be stored, and because a listener for each would cost more than the request.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::pin::pin;
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+use futures_util::future::{Either, LocalBoxFuture, select};
+use indexed_db_futures::Build;
+use indexed_db_futures::database::Database;
+use indexed_db_futures::error::{Error as IdbError, OpenDbError};
+use indexed_db_futures::internals::SystemRepr;
+use indexed_db_futures::transaction::{Transaction, TransactionDurability, TransactionMode, TransactionOptions};
+use js_sys::{Array, Promise, Uint8Array};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+use web_sys::{IdbFactory, IdbKeyRange, IdbObjectStore, IdbRequest};
+
+use super::blob::{self, JsBlob};
+use super::host::BrowserHost;
+use super::js::{Listener, global, property, text_of};
+use crate::error::{Code, Error, Result};
+use crate::store::{Backend, Batch, Durability, Key, Keyed, Outcome, Record};
+use crate::{bail, error};
+
+const NAME_PREFIX: &str = "satcheldb:";
+const STORE: &str = "records";
+
+const OPEN_TIMEOUT_SECONDS: u32 = 10;
+const TRANSACTION_TIMEOUT_SECONDS: u32 = 30;
+
+type Thrown<T> = std::result::Result<T, JsValue>;
+
+pub fn qualified_name(name: &str) -> String {
+    format!("{NAME_PREFIX}{name}")
+}
+
+pub struct IndexedDb {
+    name: String,
+    connection: RefCell<Option<Connection>>,
+    /// Safari refuses Blobs in private windows, and sometimes in others.
+    stores_blobs_as_bytes: Cell<bool>,
+}
+
+struct Connection {
+    database: Database,
+    is_open: Rc<Cell<bool>>,
+    _listeners: [Listener; 2],
+}
+
+impl Connection {
+    fn new(database: Database) -> Connection {
+        let is_open = Rc::new(Cell::new(true));
+        // The first means that storage was cleared or lost, the second that another tab is deleting the database.
+        let listeners = ["close", "versionchange"].map(|event| {
+            let (is_open, raw) = (is_open.clone(), database.as_sys().clone());
+            let closed = move |_| {
+                is_open.set(false);
+                raw.close();
+            };
+            Listener::new(database.as_sys(), event, Box::new(closed))
+        });
+        Connection { database, is_open, _listeners: listeners }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.database.as_sys().close();
+    }
+}
+
+impl IndexedDb {
+    pub fn new(name: &str) -> IndexedDb {
+        IndexedDb {
+            name: qualified_name(name),
+            connection: RefCell::new(None),
+            stores_blobs_as_bytes: Cell::new(false),
+        }
+    }
+
+    async fn connect(&self) -> Result<()> {
+        self.close();
+        let (answer, answered) = oneshot::channel();
+        let request = Database::open(self.name.clone()).with_version(1u32);
+        let request =
+            request.with_on_upgrade_needed(|_, database| database.create_object_store(STORE).build().map(drop));
+        // In a task of its own, so that a connection that comes after the timeout is still closed.
+        wasm_bindgen_futures::spawn_local(async { drop(answer.send(request.await.map(Connection::new))) });
+        match within(OPEN_TIMEOUT_SECONDS, answered).await {
+            Some(Ok(Ok(connection))) => self.connection.replace(Some(connection)),
+            Some(Ok(Err(OpenDbError::Base(error)))) => return Err(classify(&thrown_by(error), "open")),
+            Some(_) => {
+                bail!(StorageFailure, "there is no IndexedDB here; open with {{ storage: 'memory' }} to do without")
+            }
+            None => return Err(timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS)),
+        };
+        Ok(())
+    }
+
+    /// Runs one transaction, in which `issue` makes all the requests. `durability` is `None` for reading.
+    async fn transact(
+        &self,
+        durability: Option<Durability>,
+        issue: &mut dyn FnMut(&IdbObjectStore) -> Thrown<()>,
+    ) -> Result<Thrown<()>> {
+        let database = self.connection.borrow().as_ref().map(|connection| connection.database.clone());
+        let database = database.ok_or_else(|| error!(StorageDisconnected, "the connection to IndexedDB is closed"))?;
+        let finished = async {
+            let transaction = begin(&database, durability).map_err(thrown_by)?;
+            let raw = transaction.as_sys().clone();
+            // A failed request is followed by an abort, and only the abort is final.
+            raw.set_onerror(None);
+            issue(&raw.object_store(STORE)?)?;
+            transaction.commit().await.map_err(|error| raw.error().map_or_else(|| thrown_by(error), Into::into))
+        };
+        // A write that has timed out may yet be stored, which is what a lost connection means too.
+        let code = if durability.is_some() { Code::StorageDisconnected } else { Code::StorageFailure };
+        within(TRANSACTION_TIMEOUT_SECONDS, finished).await.ok_or_else(|| timed_out(code, TRANSACTION_TIMEOUT_SECONDS))
+    }
+
+    async fn query(&self, issue: &dyn Fn(&IdbObjectStore) -> Thrown<Vec<IdbRequest>>) -> Result<Vec<JsValue>> {
+        let mut requests = Vec::new();
+        let finished = self.transact(None, &mut |store| issue(store).map(|issued| requests = issued)).await?;
+        let results = requests.iter().map(|request| match request.error()? {
+            Some(error) => Err(error.into()),
+            None => request.result(),
+        });
+        // A request's own error says more than that of the transaction which it brought down.
+        let results = results.collect::<Thrown<Vec<_>>>().and_then(|results| finished.map(|()| results));
+        results.map_err(|thrown| classify(&thrown, "read"))
+    }
+
+    async fn store(&self, mut batch: Batch) -> Result<Outcome> {
+        if self.stores_blobs_as_bytes.get() {
+            for (_, record) in &mut batch.puts {
+                if let Record::Blob(blob) = record {
+                    // Then it was the Blob that was at fault, and not the browser.
+                    let bytes = blob.read().await.inspect_err(|_| self.stores_blobs_as_bytes.set(false))?;
+                    *record = Record::Bytes(bytes);
+                }
+            }
+        }
+        let (mut rival, mut adds) = (None, Vec::new());
+        let mut issue = |store: &IdbObjectStore| {
+            if let Some(fence) = &batch.fence {
+                rival = Some(store.get_key(&key_range(&fence.vacant)?)?);
+            }
+            for range in &batch.deletes {
+                store.delete(&key_range(range)?)?;
+            }
+            for (key, record) in &batch.puts {
+                let value = match record {
+                    Record::Bytes(bytes) => copy(bytes),
+                    Record::Blob(blob) => blob::to_js(&**blob),
+                };
+                store.put_with_key(&value, &copy(key))?;
+            }
+            // Last, so that whatever cuts this short cannot store a revision without its pages.
+            for (key, bytes) in batch.fence.iter().flat_map(|fence| &fence.adds) {
+                adds.push(store.add_with_key(&copy(bytes), &copy(key))?);
+            }
+            Ok(())
+        };
+        let finished = self.transact(Some(batch.durability), &mut issue).await?;
+        let is_taken = |add: &IdbRequest| matches!(add.error(), Ok(Some(error)) if error.name() == "ConstraintError");
+        if adds.iter().any(is_taken) {
+            return Ok(Outcome::Lost);
+        }
+        let Err(thrown) = finished else {
+            let has_rival = rival.is_some_and(|rival| rival.result().is_ok_and(|key| !key.is_undefined()));
+            return Ok(if has_rival { Outcome::Lost } else { Outcome::Won });
+        };
+        let error = classify(&thrown, "write");
+        if error.code() != Code::QuotaExceeded && batch.puts.iter().any(|(_, record)| matches!(record, Record::Blob(_)))
+        {
+            self.stores_blobs_as_bytes.set(true);
+            // This has the store check that nothing landed, and then try again.
+            bail!(StorageDisconnected, "{error}");
+        }
+        Err(error)
+    }
+}
+
+impl Backend for IndexedDb {
+    fn open(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(self.connect())
+    }
+
+    fn is_open(&self) -> bool {
+        self.connection.borrow().as_ref().is_some_and(|connection| connection.is_open.get())
+    }
+
+    fn close(&self) {
+        self.connection.take();
+    }
+
+    fn read(&self, keys: Vec<Key>) -> LocalBoxFuture<'_, Result<Vec<Option<Record>>>> {
+        Box::pin(async move {
+            let values = self.query(&|store| keys.iter().map(|key| store.get(&copy(key))).collect()).await?;
+            let record = |value: JsValue| match value.dyn_ref::<Uint8Array>() {
+                Some(bytes) => Some(Record::Bytes(bytes.to_vec())),
+                None => value.is_instance_of::<web_sys::Blob>().then(|| Record::Blob(JsBlob::shared(value))),
+            };
+            Ok(values.into_iter().map(record).collect())
+        })
+    }
+
+    fn scan(&self, range: Range<Key>) -> LocalBoxFuture<'_, Result<Vec<Keyed>>> {
+        Box::pin(async move {
+            let issue = |store: &IdbObjectStore| {
+                let range = key_range(&range)?;
+                Ok(vec![store.get_all_keys_with_key(&range)?, store.get_all_with_key(&range)?])
+            };
+            let lists = self.query(&issue).await?;
+            let [keys, values] = [&lists[0], &lists[1]].map(|list| list.unchecked_ref::<Array>().iter());
+            let record = |value: JsValue| value.dyn_ref().map(Uint8Array::to_vec).unwrap_or_default();
+            Ok(keys.zip(values).map(|(key, value)| (Uint8Array::new(&key).to_vec(), record(value))).collect())
+        })
+    }
+
+    fn write(&self, batch: Batch) -> LocalBoxFuture<'_, Result<Outcome>> {
+        Box::pin(self.store(batch))
+    }
+}
+
+fn begin(database: &Database, durability: Option<Durability>) -> indexed_db_futures::Result<Transaction<'_>> {
+    let (mode, durability) = match durability {
+        None => (TransactionMode::Readonly, TransactionDurability::Default),
+        Some(Durability::Relaxed) => (TransactionMode::Readwrite, TransactionDurability::Relaxed),
+        Some(Durability::Strict) => (TransactionMode::Readwrite, TransactionDurability::Strict),
+    };
+    let mut options = TransactionOptions::new();
+    options.set_durability(durability);
+    database.transaction(STORE).with_mode(mode).with_options(options).build()
+}
+
+/// A view of wasm memory would be cloned with the whole of that memory.
+fn copy(bytes: &[u8]) -> JsValue {
+    Uint8Array::from(bytes).into()
+}
+
+fn key_range(range: &Range<Key>) -> Thrown<JsValue> {
+    IdbKeyRange::bound_with_lower_open_and_upper_open(&copy(&range.start), &copy(&range.end), false, true)
+        .map(Into::into)
+}
+
+async fn within<T>(seconds: u32, future: impl Future<Output = T>) -> Option<T> {
+    let timeout = async { BrowserHost::shared().sleep(f64::from(seconds) * 1000.0).await };
+    match select(pin!(future), pin!(timeout)).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
+    }
+}
+
+fn timed_out(code: Code, seconds: u32) -> Error {
+    Error::new(
+        code,
+        format!("IndexedDB did not answer within {seconds} seconds; the browser or another tab may block it"),
+    )
+}
+
+fn thrown_by(error: IdbError) -> JsValue {
+    match error {
+        IdbError::DomException(exception) => exception.into(),
+        IdbError::Unknown(error) => error.into(),
+        _ => super::js::object(&[("name", "AbortError".into()), ("message", "the transaction was aborted".into())])
+            .into(),
+    }
+}
+
+fn classify(thrown: &JsValue, action: &str) -> Error {
+    let name = text_of(thrown, "name");
+    let (code, advice) = match name.as_str() {
+        "QuotaExceededError" => (Code::QuotaExceeded, "; delete data or free disk space"),
+        "VersionError" => (Code::UnsupportedFormat, "; a newer satcheldb made this database"),
+        "SecurityError" => (Code::StorageFailure, "; this page or frame is not allowed to store data"),
+        "UnknownError" if action == "open" => (Code::StorageDisconnected, "; is another process using this profile?"),
+        "UnknownError" | "InvalidStateError" | "AbortError" | "TimeoutError" => (Code::StorageDisconnected, ""),
+        "NotReadableError" | "NotFoundError" | "DataError" if action == "read" => (Code::DataCorruption, ""),
+        _ => (Code::StorageFailure, ""),
+    };
+    Error::new(code, format!("IndexedDB could not {action} ({name}: {}){advice}", text_of(thrown, "message")))
+}
+
+#[wasm_bindgen]
+extern "C" {
+    type Factory;
+
+    #[wasm_bindgen(method, catch)]
+    fn databases(this: &Factory) -> Thrown<Promise>;
+}
+
+pub async fn list_databases() -> Result<Vec<String>> {
+    let listed = async { JsFuture::from(global("indexedDB").unchecked_ref::<Factory>().databases()?).await };
+    let listed = within(OPEN_TIMEOUT_SECONDS, listed).await;
+    let listed = listed.ok_or_else(|| timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS))?;
+    let listed: Array = listed.map_err(|thrown| classify(&thrown, "list databases"))?.unchecked_into();
+    Ok(listed.iter().filter_map(|info| Some(text_of(&info, "name").strip_prefix(NAME_PREFIX)?.to_owned())).collect())
+}
+
+pub async fn delete_database(name: &str) -> Result<()> {
+    let deleted = async {
+        let request = global("indexedDB").unchecked_ref::<IdbFactory>().delete_database(&qualified_name(name))?;
+        let settled = Promise::new(&mut |resolve, reject| {
+            request.set_onsuccess(Some(&resolve));
+            request.set_onerror(Some(&reject));
+        });
+        JsFuture::from(settled).await.map_err(|_| property(&request, "error"))
+    };
+    let deleted = within(OPEN_TIMEOUT_SECONDS, deleted).await;
+    let deleted = deleted.ok_or_else(|| timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS))?;
+    deleted.map(drop).map_err(|thrown| classify(&thrown, "delete the database"))
+}

@@ -1,0 +1,48 @@
+//! Small helpers for talking to JavaScript.
+
+use js_sys::{Object, Reflect};
+use wasm_bindgen::prelude::*;
+
+/// `undefined` for whatever is absent, the target included.
+pub fn property(target: &JsValue, name: &str) -> JsValue {
+    Reflect::get(target, &name.into()).unwrap_or_default()
+}
+
+pub fn global(name: &str) -> JsValue {
+    property(&js_sys::global(), name)
+}
+
+pub fn object(fields: &[(&str, JsValue)]) -> Object {
+    let object = Object::new();
+    for (name, value) in fields {
+        let _ = Reflect::set(&object, &(*name).into(), value);
+    }
+    object
+}
+
+/// A string property of something thrown, such as `name` or `message`.
+pub fn text_of(thrown: &JsValue, name: &str) -> String {
+    property(thrown, name).as_string().unwrap_or_default()
+}
+
+/// Listens for as long as it lives.
+pub struct Listener {
+    target: web_sys::EventTarget,
+    event: &'static str,
+    callback: Closure<dyn FnMut(JsValue)>,
+}
+
+impl Listener {
+    pub fn new(target: &JsValue, event: &'static str, callback: Box<dyn FnMut(JsValue)>) -> Listener {
+        let listener = Listener { target: target.clone().unchecked_into(), event, callback: Closure::wrap(callback) };
+        // Workers lack some of the targets that pages have.
+        let _ = listener.target.add_event_listener_with_callback(event, listener.callback.as_ref().unchecked_ref());
+        listener
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = self.target.remove_event_listener_with_callback(self.event, self.callback.as_ref().unchecked_ref());
+    }
+}

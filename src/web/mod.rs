@@ -1,0 +1,10 @@
+//! The browser's side of the engine's traits, and what JavaScript may call.
+
+mod blob;
+mod exports;
+mod host;
+mod indexeddb;
+mod js;
+mod regex;
+mod tabs;
+mod zones;

@@ -1,0 +1,114 @@
+//! The other tabs of an origin, through Web Locks and a BroadcastChannel.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+use futures_util::future::LocalBoxFuture;
+use js_sys::{Function, Promise};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::{JsFuture, spawn_local};
+use web_sys::BroadcastChannel;
+
+use super::js::{Listener, global, object, property};
+use crate::store::{Lock, LockMode, Signal, Tabs};
+
+#[wasm_bindgen]
+extern "C" {
+    type LockManager;
+
+    #[wasm_bindgen(method, catch)]
+    fn request(this: &LockManager, name: &str, options: &JsValue, granted: &JsValue) -> Result<Promise, JsValue>;
+}
+
+pub struct BrowserTabs {
+    name: String,
+    channel: Option<BroadcastChannel>,
+    listeners: RefCell<Vec<Listener>>,
+}
+
+impl BrowserTabs {
+    pub fn new(name: String) -> BrowserTabs {
+        BrowserTabs { channel: BroadcastChannel::new(&name).ok(), name, listeners: RefCell::default() }
+    }
+}
+
+/// The browser holds the lock until the promise that `release` resolves is settled.
+struct WebLock {
+    release: Function,
+    stolen: Rc<Cell<bool>>,
+}
+
+impl Lock for WebLock {
+    fn is_stolen(&self) -> bool {
+        self.stolen.get()
+    }
+}
+
+impl Drop for WebLock {
+    fn drop(&mut self) {
+        let _ = self.release.call0(&JsValue::UNDEFINED);
+    }
+}
+
+async fn request(name: String, mode: LockMode) -> Option<Box<dyn Lock>> {
+    // A lock that was just dropped is released a few microtasks later, and must not look taken to this request.
+    for _ in 0..3 {
+        let _ = JsFuture::from(Promise::resolve(&JsValue::NULL)).await;
+    }
+    let (answer, answered) = oneshot::channel::<Box<dyn Lock>>();
+    let stolen = Rc::new(Cell::new(false));
+    let (mut answer, flag) = (Some(answer), stolen.clone());
+    let granted = Closure::<dyn FnMut(JsValue) -> Promise>::new(move |lock: JsValue| {
+        Promise::new(&mut |release, _| {
+            let held = Box::new(WebLock { release, stolen: flag.clone() });
+            if let Some(answer) = answer.take().filter(|_| !lock.is_null()) {
+                let _ = answer.send(held);
+            }
+        })
+    });
+    let options = [("ifAvailable", (mode == LockMode::IfFree).into()), ("steal", (mode == LockMode::Steal).into())];
+    // Only secure contexts have locks. Elsewhere this throws, as it does where storage is denied.
+    let locks: LockManager = property(&global("navigator"), "locks").unchecked_into();
+    let ended = JsFuture::from(locks.request(&name, &object(&options), granted.as_ref()).ok()?);
+    spawn_local(async move {
+        stolen.set(ended.await.is_err());
+        drop(granted);
+    });
+    answered.await.ok()
+}
+
+impl Tabs for BrowserTabs {
+    fn lock(&self, mode: LockMode) -> LocalBoxFuture<'static, Option<Box<dyn Lock>>> {
+        Box::pin(request(self.name.clone(), mode))
+    }
+
+    fn post(&self, signal: Signal) {
+        if let Some(channel) = &self.channel {
+            let _ = channel.post_message(&(signal as u8).into());
+        }
+    }
+
+    fn listen(&self, listener: Option<Box<dyn Fn(Signal)>>) {
+        self.listeners.take();
+        let Some(listener) = listener.map(Rc::<dyn Fn(Signal)>::from) else {
+            self.channel.iter().for_each(BroadcastChannel::close);
+            return;
+        };
+        let listen = |target: &JsValue, event, read: fn(JsValue) -> Option<Signal>| {
+            let listener = listener.clone();
+            let callback = move |event| read(event).into_iter().for_each(&*listener);
+            self.listeners.borrow_mut().push(Listener::new(target, event, Box::new(callback)));
+        };
+        if let Some(channel) = &self.channel {
+            listen(channel, "message", |message| {
+                let number = property(&message, "data").as_f64()?;
+                let signals = [Signal::Want, Signal::Busy, Signal::Reading, Signal::Committed];
+                signals.into_iter().find(|signal| f64::from(*signal as u8) == number)
+            });
+        }
+        listen(&js_sys::global(), "pagehide", |_| Some(Signal::Hidden));
+        listen(&global("document"), "visibilitychange", |_| Some(Signal::Hidden));
+        listen(&global("document"), "freeze", |_| Some(Signal::Hidden));
+    }
+}
