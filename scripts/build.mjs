@@ -51,6 +51,8 @@ await step('bundle', [glue, wasm, ...sources], join(dist, 'index.js'), async () 
     bundle: true,
     format: 'esm',
     target: 'es2022',
+    // Inlines constants, which as a bundle's top-level variables the codec would load on every use.
+    minifySyntax: true,
     // The app's own copy, so that `instanceof ObjectId` holds on both sides.
     external: ['bson'],
     alias: { 'generated-glue': glue, 'generated-wasm': wasm },

@@ -1,3 +1,4 @@
+export type { Document } from 'bson';
 export {
   Binary,
   BSONError,
@@ -16,3 +17,27 @@ export {
   Timestamp,
   UUID,
 } from 'bson';
+export { Collection } from './collection.js';
+export type { DbEvents } from './connection.js';
+export { AbstractCursor } from './cursor/abstract.js';
+export { AggregationCursor } from './cursor/aggregation.js';
+export {
+  CommandCursor,
+  CommandCursor as ListCollectionsCursor,
+  CommandCursor as ListIndexesCursor,
+} from './cursor/command.js';
+export { FindCursor } from './cursor/find.js';
+export { Db, type ProfilingLevel } from './db.js';
+export * from './errors.js';
+export { GridFSBucket } from './gridfs/bucket.js';
+export type * from './gridfs/types.js';
+export { GridFSBucketWriteStream } from './gridfs/upload.js';
+export { type DeclaredCollection, deleteDatabase, listDatabases, type OpenOptions, open } from './open.js';
+export type { Condition, Filter, FilterOperators, NumericType } from './types/filter.js';
+export type * from './types/options.js';
+export type * from './types/results.js';
+export type { InferIdType, OptionalId, OptionalUnlessRequiredId, WithId, WithoutId } from './types/schema.js';
+export type { UpdateFilter } from './types/update.js';
+export type { AnyBulkWriteOperation } from './write/bulk.js';
+export type { BulkOperation, FindOperators } from './write/bulk-builder.js';
+export { BulkWriteResult, MongoBulkWriteError, WriteError } from './write/bulk-result.js';

@@ -1,0 +1,166 @@
+// A handle on a database, with the driver's methods.
+
+import type { Document } from 'bson';
+import { filterFrom, requireDocument } from './arguments.js';
+import type { Caller } from './caller.js';
+import { Collection } from './collection.js';
+import type { DbEvents } from './connection.js';
+import { AggregationCursor } from './cursor/aggregation.js';
+import { CommandCursor } from './cursor/command.js';
+import { MongoInvalidArgumentError } from './errors.js';
+import type * as Options from './types/options.js';
+import type { CollectionInfo, IndexDescriptionCompact } from './types/results.js';
+
+/** The document type of each collection, by name. */
+export type Schema<S> = { [Name in keyof S]: Document };
+/** Names no collection, so that every handle is also a plain `Db`. */
+export type AnySchema = Record<never, Document>;
+
+const PROFILING_LEVELS = ['off', 'slow_only', 'all'] as const;
+export type ProfilingLevel = (typeof PROFILING_LEVELS)[number];
+
+/** For the classes that are built on a handle, such as GridFSBucket. */
+export const callerOf = (db: object): Caller => (db as { caller: Caller }).caller;
+
+export class Db<out S extends Schema<S> = AnySchema> {
+  /** Only a type. `collection` reads it through `this`, which keeps a typed handle assignable to a plain `Db`. */
+  declare protected readonly schema: S;
+
+  constructor(private readonly caller: Caller) {}
+
+  get databaseName(): string {
+    return this.caller.connection.name;
+  }
+
+  get namespace(): string {
+    return this.databaseName;
+  }
+
+  get writeConcern(): Options.WriteConcern | undefined {
+    return this.caller.settings.writeConcern;
+  }
+
+  /** Connects now, rather than at the first call, and reports why if that fails. */
+  async ready(): Promise<this> {
+    await this.caller.run({ ping: 1 });
+    return this;
+  }
+
+  /** The collection is created by its first write. */
+  collection<Own extends Schema<Own>, Name extends keyof Own & string>(
+    this: Db<Own>,
+    name: Name,
+    options?: Options.CollectionOptions,
+  ): Collection<Own[Name]>;
+  collection<T extends Document = Document>(name: string, options?: Options.CollectionOptions): Collection<T>;
+  collection(name: string, options?: Options.CollectionOptions): unknown {
+    return new Collection(this.caller.withOnlySettings(options, 'collection()'), name);
+  }
+
+  /** Runs a MongoDB command. As in the driver, it takes no write concern from the handle. */
+  async command(command: Document, options?: Options.OperationOptions): Promise<Document> {
+    requireDocument(command, 'a command');
+    const caller = this.caller.with(options);
+    const own = command instanceof Map ? Object.fromEntries(command) : { ...command };
+    own.$readPreference ??= caller.settings.readPreference;
+    if (options?.writeConcern) own.writeConcern ??= caller.settings.writeConcern;
+    if (options?.readConcern) own.readConcern ??= caller.settings.readConcern;
+    return caller.run(caller.complete(own));
+  }
+
+  runCursorCommand(command: Document, options?: Options.CursorOptions): CommandCursor<Document> {
+    return new CommandCursor(this.caller, command, options);
+  }
+
+  /** For a pipeline that reads no collection, such as one that starts with `$documents`. */
+  aggregate<T extends Document = Document>(pipeline: readonly Document[] = [], options?: Options.AggregateOptions) {
+    return new AggregationCursor<T>(this.caller, 1, pipeline, options);
+  }
+
+  async createCollection<T extends Document = Document>(
+    name: string,
+    options?: Options.CreateCollectionOptions,
+  ): Promise<Collection<T>> {
+    const caller = this.caller.with(options);
+    await caller.write({ create: name });
+    return new Collection(caller.inherited(), name);
+  }
+
+  listCollections(filter: Document = {}, options?: Options.ListCollectionsOptions): CommandCursor<CollectionInfo> {
+    return new CommandCursor(this.caller, { listCollections: 1, filter: filterFrom(filter) }, options);
+  }
+
+  async collections(options?: Options.ListCollectionsOptions): Promise<Collection[]> {
+    const infos = await this.listCollections({}, { ...options, nameOnly: true }).toArray();
+    return infos.map(({ name }) => new Collection(this.caller, name));
+  }
+
+  async renameCollection<T extends Document = Document>(
+    from: string,
+    to: string,
+    options?: Options.RenameOptions,
+  ): Promise<Collection<T>> {
+    return new Collection<T>(this.caller, from).rename(to, options);
+  }
+
+  async dropCollection(name: string, options?: Options.OperationOptions): Promise<boolean> {
+    return new Collection(this.caller, name).drop(options);
+  }
+
+  /** Drops every collection. The handle stays usable; `deleteDatabase` removes the storage itself. */
+  async dropDatabase(options?: Options.OperationOptions): Promise<boolean> {
+    await this.caller.with(options).write({ dropDatabase: 1 });
+    return true;
+  }
+
+  async createIndex(
+    collection: string,
+    key: Options.IndexSpecification,
+    options?: Options.CreateIndexesOptions,
+  ): Promise<string> {
+    return new Collection(this.caller, collection).createIndex(key, options);
+  }
+
+  async indexInformation(collection: string, options?: Options.CursorOptions): Promise<IndexDescriptionCompact> {
+    return new Collection(this.caller, collection).indexInformation(options);
+  }
+
+  stats(options?: Options.OperationOptions & { scale?: number }): Promise<Document> {
+    return this.command({ dbStats: 1 }, options);
+  }
+
+  async profilingLevel(options?: Options.OperationOptions): Promise<ProfilingLevel> {
+    return PROFILING_LEVELS[Number((await this.command({ profile: -1 }, options)).was)];
+  }
+
+  async setProfilingLevel(
+    level: ProfilingLevel,
+    options?: Options.OperationOptions & { slowms?: number },
+  ): Promise<ProfilingLevel> {
+    const profile = PROFILING_LEVELS.indexOf(level);
+    if (profile < 0) throw new MongoInvalidArgumentError(`the profiling levels are ${PROFILING_LEVELS.join(', ')}`);
+    await this.command({ profile }, options);
+    return level;
+  }
+
+  private listeners(event: keyof DbEvents): Set<unknown> {
+    const { listeners } = this.caller.connection;
+    if (Object.hasOwn(listeners, event)) return listeners[event];
+    throw new MongoInvalidArgumentError(`there is no '${event}' event, only ${Object.keys(listeners).join(' and ')}`);
+  }
+
+  on<Event extends keyof DbEvents>(event: Event, listener: DbEvents[Event]): this {
+    this.listeners(event).add(listener);
+    return this;
+  }
+
+  off<Event extends keyof DbEvents>(event: Event, listener: DbEvents[Event]): this {
+    this.listeners(event).delete(listener);
+    return this;
+  }
+
+  /** Lets calls that were already made finish, and refuses later ones. Other handles on the name stay open. */
+  close(): Promise<void> {
+    return this.caller.connection.close();
+  }
+}

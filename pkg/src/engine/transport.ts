@@ -1,0 +1,69 @@
+// The one door to an engine: BSON in, BSON out.
+
+/** File content, which travels beside a command instead of inside it. */
+export type Attachment = Blob | Uint8Array;
+
+export interface Transport {
+  /**
+   * Commands run in call order, and their bytes are copied before this returns. A reply that is not a promise is
+   * valid only until the next call. The reply's attachments, if it has any, are added to `attachments`.
+   */
+  execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array>;
+  /** Resolves when every earlier command has ended. */
+  close(): Promise<void>;
+}
+
+interface Waiting {
+  send(target: Transport): void;
+  reject(error: unknown): void;
+}
+
+/** Connects at its first command, and holds commands back, in order, until then. A failure is tried again. */
+export class LazyTransport implements Transport {
+  private target: Transport | undefined;
+  private connecting: Promise<void> | undefined;
+  private readonly waiting: Waiting[] = [];
+
+  constructor(private readonly connect: () => Promise<Transport>) {}
+
+  execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array> {
+    return this.target ? this.target.execute(command, attachments) : this.hold(command.slice(), attachments);
+  }
+
+  private hold(command: Uint8Array, attachments: Attachment[] | undefined): Promise<Uint8Array> {
+    attachments?.forEach((attachment, i) => {
+      if (attachment instanceof Uint8Array) attachments[i] = new Uint8Array(attachment);
+    });
+    return new Promise((resolve, reject) => {
+      const send = (target: Transport) => {
+        const reply = target.execute(command, attachments);
+        resolve(reply instanceof Uint8Array ? reply.slice() : reply);
+      };
+      this.waiting.push({ send, reject });
+      this.connecting ??= this.connect()
+        .then((target) => this.release(target))
+        .catch((error) => this.fail(error));
+    });
+  }
+
+  private release(target: Transport): void {
+    for (const { send } of this.waiting) send(target);
+    this.waiting.length = 0;
+    this.target = target;
+  }
+
+  private fail(error: unknown): void {
+    this.connecting = undefined;
+    for (const { reject } of this.waiting.splice(0)) reject(error);
+  }
+
+  /** Resolves when no command is being held back. */
+  async drained(): Promise<void> {
+    await this.connecting;
+  }
+
+  async close(): Promise<void> {
+    await this.drained();
+    await this.target?.close();
+  }
+}

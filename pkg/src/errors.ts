@@ -1,0 +1,72 @@
+// The driver's error classes. Names are spelt out because a minifier renames classes.
+
+import type { Document } from 'bson';
+
+export class MongoError extends Error {
+  override name = 'MongoError';
+  declare code?: number | string;
+  declare errorLabels?: string[];
+
+  get errmsg(): string {
+    return this.message;
+  }
+
+  hasErrorLabel(label: string): boolean {
+    return this.errorLabels?.includes(label) ?? false;
+  }
+}
+
+/** The engine refused a command or a write. Every field of its answer is also a property. */
+export class MongoServerError extends MongoError {
+  override name = 'MongoServerError';
+  declare code: number;
+  declare codeName?: string;
+  declare errInfo?: Document;
+  declare keyPattern?: Document;
+  declare keyValue?: Document;
+
+  constructor(readonly errorResponse: Document) {
+    super(errorResponse.errmsg);
+    const { errmsg, ...details } = errorResponse;
+    Object.assign(this, details, { code: Number(details.code) });
+  }
+}
+
+/** A fault found before the engine was asked, or in what it gave. */
+export class MongoDriverError extends MongoError {
+  override name = 'MongoDriverError';
+}
+
+export class MongoAPIError extends MongoDriverError {
+  override name = 'MongoAPIError';
+}
+
+export class MongoRuntimeError extends MongoDriverError {
+  override name = 'MongoRuntimeError';
+}
+
+export class MongoInvalidArgumentError extends MongoAPIError {
+  override name = 'MongoInvalidArgumentError';
+}
+
+/** The feature, or what it needs from the host, is not there. */
+export class MongoCompatibilityError extends MongoAPIError {
+  override name = 'MongoCompatibilityError';
+}
+
+export class MongoNotConnectedError extends MongoAPIError {
+  override name = 'MongoNotConnectedError';
+}
+
+export class MongoCursorInUseError extends MongoAPIError {
+  override name = 'MongoCursorInUseError';
+}
+
+export class MongoCursorExhaustedError extends MongoAPIError {
+  override name = 'MongoCursorExhaustedError';
+}
+
+/** A stored file lacks a chunk, or has one of the wrong size. */
+export class MongoGridFSChunkError extends MongoRuntimeError {
+  override name = 'MongoGridFSChunkError';
+}

@@ -1,0 +1,190 @@
+// The options of each method, under the driver's names.
+
+import type { Document } from 'bson';
+import type { DecodeOptions } from '../bson/decode.js';
+
+export interface WriteConcern {
+  /** 0 does not wait for the write. */
+  w?: number | 'majority';
+  /** False does not wait for the disk, so a power cut may lose the write. */
+  j?: boolean;
+  journal?: boolean;
+  wtimeout?: number;
+  wtimeoutMS?: number;
+}
+
+export type ReadPreferenceMode = 'primary' | 'primaryPreferred' | 'secondary' | 'secondaryPreferred' | 'nearest';
+export type ReadConcernLevel = 'local' | 'available' | 'majority' | 'linearizable' | 'snapshot';
+
+export interface PkFactory {
+  createPk(): unknown;
+}
+
+export interface BSONSerializeOptions extends Partial<DecodeOptions> {
+  /** Leaves out a document's fields that are `undefined`, instead of storing null. */
+  ignoreUndefined?: boolean;
+}
+
+/** These pass down from the database to its collections and on to each call, and any of them may override one. */
+export interface CollectionOptions extends BSONSerializeOptions {
+  writeConcern?: WriteConcern;
+  readPreference?: ReadPreferenceMode | { mode: ReadPreferenceMode };
+  readConcern?: ReadConcernLevel | { level: ReadConcernLevel };
+  pkFactory?: PkFactory;
+}
+
+export interface OperationOptions extends CollectionOptions {
+  comment?: unknown;
+  maxTimeMS?: number;
+  /** The same as `maxTimeMS`. */
+  timeoutMS?: number;
+  /** Checked before each command and each batch. */
+  signal?: AbortSignal;
+}
+
+export interface CollationOptions {
+  locale: string;
+  strength?: number;
+  caseLevel?: boolean;
+  caseFirst?: string;
+  numericOrdering?: boolean;
+  alternate?: string;
+  maxVariable?: string;
+  backwards?: boolean;
+  normalization?: boolean;
+}
+
+export type Hint = string | Document;
+export type SortDirection = 1 | -1 | 'asc' | 'desc' | 'ascending' | 'descending' | { readonly $meta: string };
+export type Sort =
+  | string
+  | readonly string[]
+  | readonly [string, SortDirection]
+  | readonly (readonly [string, SortDirection])[]
+  | { readonly [path: string]: SortDirection }
+  | ReadonlyMap<string, SortDirection>;
+export type ExplainVerbosity = 'queryPlanner' | 'executionStats' | 'allPlansExecution' | boolean;
+
+export interface MatchOptions {
+  collation?: CollationOptions;
+  hint?: Hint;
+}
+
+export interface DistinctOptions extends OperationOptions, MatchOptions {}
+
+export interface CountDocumentsOptions extends DistinctOptions {
+  skip?: number;
+  limit?: number;
+}
+
+export interface CursorOptions extends OperationOptions {
+  batchSize?: number;
+}
+
+export interface FindOptions extends CursorOptions, CountDocumentsOptions {
+  sort?: Sort;
+  projection?: Document;
+  min?: Document;
+  max?: Document;
+  let?: Document;
+  returnKey?: boolean;
+  showRecordId?: boolean;
+  singleBatch?: boolean;
+  noCursorTimeout?: boolean;
+  allowDiskUse?: boolean;
+}
+
+export type FindOneOptions = Omit<FindOptions, 'batchSize' | 'limit' | 'singleBatch' | 'noCursorTimeout'>;
+
+export interface SearchOptions extends OperationOptions {
+  /** The last word also matches longer words, for search as you type. */
+  prefix?: boolean;
+  limit?: number;
+  projection?: Document;
+}
+
+export interface InsertOneOptions extends OperationOptions {
+  bypassDocumentValidation?: boolean;
+}
+
+export interface AggregateOptions extends CursorOptions, InsertOneOptions, MatchOptions {
+  let?: Document;
+  allowDiskUse?: boolean;
+}
+
+export interface BulkWriteOptions extends InsertOneOptions {
+  /** False goes on after a write fails. */
+  ordered?: boolean;
+  let?: Document;
+}
+
+export interface DeleteOptions extends OperationOptions, MatchOptions {
+  let?: Document;
+}
+
+export interface ReplaceOptions extends DeleteOptions, InsertOneOptions {
+  upsert?: boolean;
+  /** Which document to take, if several match. */
+  sort?: Sort;
+}
+
+export interface UpdateOptions extends ReplaceOptions {
+  arrayFilters?: Document[];
+}
+
+export interface FindOneAndDeleteOptions extends DeleteOptions {
+  sort?: Sort;
+  projection?: Document;
+  includeResultMetadata?: boolean;
+}
+
+export interface FindOneAndReplaceOptions extends FindOneAndDeleteOptions, ReplaceOptions {
+  returnDocument?: 'before' | 'after';
+}
+
+export interface FindOneAndUpdateOptions extends FindOneAndReplaceOptions, UpdateOptions {}
+
+export type IndexDirection = number | 'text' | 'hashed' | '2d' | '2dsphere';
+type IndexKey = { readonly [path: string]: IndexDirection } | ReadonlyMap<string, IndexDirection>;
+type IndexPart = string | readonly [string, IndexDirection] | IndexKey;
+export type IndexSpecification = IndexPart | readonly IndexPart[];
+
+export interface IndexOptions {
+  name?: string;
+  unique?: boolean;
+  sparse?: boolean;
+  hidden?: boolean;
+  background?: boolean;
+  partialFilterExpression?: Document;
+  expireAfterSeconds?: number;
+  collation?: CollationOptions;
+  weights?: Document;
+  default_language?: string;
+  language_override?: string;
+}
+
+export interface IndexDescription extends IndexOptions {
+  key: IndexKey;
+}
+
+export interface CreateIndexesOptions extends OperationOptions, IndexOptions {}
+
+export interface CollectionDefinition {
+  capped?: boolean;
+  size?: number;
+  max?: number;
+  validator?: Document;
+  validationLevel?: 'off' | 'strict' | 'moderate';
+  validationAction?: 'error' | 'warn';
+  collation?: CollationOptions;
+}
+
+export interface CreateCollectionOptions extends OperationOptions, CollectionDefinition {}
+
+export interface ListCollectionsOptions extends CursorOptions {
+  nameOnly?: boolean;
+}
+
+export interface RenameOptions extends OperationOptions {
+  dropTarget?: boolean;
+}
