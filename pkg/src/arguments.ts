@@ -3,7 +3,7 @@
 import type { Document } from 'bson';
 import { kindOf } from './bson/encoder.js';
 import { MongoInvalidArgumentError } from './errors.js';
-import type { IndexSpecification, Sort, SortDirection } from './types/options.js';
+import type { IndexDescription, IndexSpecification, Sort, SortDirection } from './types/options.js';
 
 const DIRECTIONS = new Map([
   ['1', 1],
@@ -89,7 +89,7 @@ export function projectionFrom(projection: Document | undefined): Document | und
   return projection.length > 0 ? new Map(projection.map((path) => [path, 1])) : { _id: 1 };
 }
 
-export function indexKeyFrom(specification: IndexSpecification): Map<string, unknown> {
+function indexKeyFrom(specification: IndexSpecification): Map<string, unknown> {
   const isPair = (item: unknown) =>
     Array.isArray(item) && typeof item[0] === 'string' && /^(-?\d+|2d|2dsphere|text|hashed)$/.test(String(item[1]));
   const parts: unknown[] = Array.isArray(specification) && !isPair(specification) ? specification : [specification];
@@ -101,4 +101,11 @@ export function indexKeyFrom(specification: IndexSpecification): Map<string, unk
       return entriesOf(part);
     }),
   );
+}
+
+/** The command needs a name, which by default is made of the keys, as in `total_1_placed_-1`. */
+export function namedIndex(index: IndexDescription): Document & { name: string } {
+  requireDocument(index, 'an index');
+  const key = indexKeyFrom(index.key);
+  return { ...index, key, name: index.name ?? [...key].flat().join('_') };
 }

@@ -3,9 +3,9 @@
 import type { Document } from 'bson';
 import {
   filterFrom,
-  indexKeyFrom,
   isModifier,
   modifierFrom,
+  namedIndex,
   projectionFrom,
   replacementFrom,
   requireArray,
@@ -240,7 +240,7 @@ export class Collection<in out T extends Document = Document> {
 
   async createIndex(key: Options.IndexSpecification, options?: Options.CreateIndexesOptions): Promise<string> {
     const { writeConcern, comment, maxTimeMS, timeoutMS, signal, ...index } = options ?? {};
-    const description = { ...index, key: indexKeyFrom(key) } as Options.IndexDescription;
+    const description = { ...index, key } as Options.IndexDescription;
     return (await this.createIndexes([description], { writeConcern, comment, maxTimeMS, timeoutMS, signal }))[0];
   }
 
@@ -249,7 +249,9 @@ export class Collection<in out T extends Document = Document> {
     options?: Options.OperationOptions,
   ): Promise<string[]> {
     requireArray(indexes, 'indexes');
-    return (await this.caller.with(options).write({ createIndexes: this.collectionName, indexes })).names;
+    const named = indexes.map(namedIndex);
+    await this.caller.with(options).write({ createIndexes: this.collectionName, indexes: named });
+    return named.map(({ name }) => name);
   }
 
   async dropIndex(name: string, options?: Options.OperationOptions): Promise<Document> {

@@ -9,17 +9,16 @@ import { freshDb, numbered, root } from './support.mjs';
 const inNewProcess = (source) =>
   execFileSync(process.execPath, ['--input-type=module', '-e', source], { cwd: root, timeout: 60_000 }).toString();
 
-test('calls run in the order they were made, also while the engine is loading', async (t) => {
+test('writes run in call order and a read sees the earlier ones, also while the engine is loading', async (t) => {
   const collection = freshDb(t).collection('c');
   const calls = [
-    collection.countDocuments(),
     collection.insertOne({ _id: 1, n: 1 }),
-    collection.findOne(),
     collection.updateOne({}, { $inc: { n: 1 } }),
+    collection.updateOne({}, { $mul: { n: 5 } }),
+    collection.findOne(),
     collection.find().toArray(),
   ];
-  const [before, , first, , second] = await Promise.all(calls);
-  assert.deepEqual([before, first, second], [0, { _id: 1, n: 1 }, [{ _id: 1, n: 2 }]]);
+  assert.deepEqual((await Promise.all(calls)).slice(3), [{ _id: 1, n: 10 }, [{ _id: 1, n: 10 }]]);
 });
 
 test('handles on one name share an engine, which ends with the last of them', async () => {

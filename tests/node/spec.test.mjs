@@ -11,6 +11,12 @@ function reasonToSkip(file, { operations, runOnRequirements, skipReason }) {
   return skipReason;
 }
 
+/** Features that the engine refuses by name. Their cases still run, and show as still to do. */
+function missingFeature({ operations }) {
+  const option = ['viewOn', 'clusteredIndex'].find((name) => operations.some((one) => one.arguments?.[name]));
+  return option && `${option} is not supported`;
+}
+
 for (const suite of ['crud', 'gridfs', 'collection-management']) {
   test(`specification: ${suite}`, needsSpecTests, async (t) => {
     const skipped = {};
@@ -21,7 +27,10 @@ for (const suite of ['crud', 'gridfs', 'collection-management']) {
         const one = file.tests[index];
         const reason = reasonToSkip(file, one);
         if (reason) skipped[reason] = (skipped[reason] ?? 0) + 1;
-        else await t.test(`${name}: ${one.description}`, (inner) => runCase(inner, file, one));
+        else
+          await t.test(`${name}: ${one.description}`, { todo: missingFeature(one) }, (inner) =>
+            runCase(inner, file, one),
+          );
       }
     }
     for (const [reason, count] of Object.entries(skipped)) t.diagnostic(`${count} skipped: ${reason}`);

@@ -5,7 +5,7 @@ export type Attachment = Blob | Uint8Array;
 
 export interface Transport {
   /**
-   * Commands run in call order, and their bytes are copied before this returns. A reply that is not a promise is
+   * Commands keep their call order, and are copied before this returns. A reply that is not a promise is
    * valid only until the next call. The reply's attachments, if it has any, are added to `attachments`.
    */
   execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array>;
