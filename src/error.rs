@@ -114,6 +114,8 @@ codes! {
     StorageDisconnected = 900_006,
     /// A page of an old revision is gone; the command starts again on the newest.
     StaleSnapshot = 900_007,
+    /// The database was cleared or deleted while this work was under way.
+    StorageCleared = 900_008,
 }
 
 /// Boxed so that a `Result` stays small on the paths that succeed.
@@ -165,7 +167,7 @@ impl Error {
 
     /// Storage faults fail a whole command, where other errors fail one write of it.
     pub fn is_storage_fault(&self) -> bool {
-        (Code::StorageFailure.number()..=Code::StaleSnapshot.number()).contains(&self.code().number())
+        (Code::StorageFailure.number()..=Code::StorageCleared.number()).contains(&self.code().number())
     }
 }
 

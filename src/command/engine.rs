@@ -16,7 +16,7 @@ use super::{Options, Reply, options};
 use crate::catalog::Catalog;
 use crate::error::{Code, Result};
 use crate::host::Host;
-use crate::store::{Backend, Blob, Sharing, Store};
+use crate::store::{Backend, Blob, Event, Sharing, Store};
 use crate::value::{Doc, DocBuf, ObjectIds};
 use crate::{bail, error};
 
@@ -59,6 +59,11 @@ impl Engine {
             is_closed: Cell::new(false),
             reads_running: Cell::new(0),
         })
+    }
+
+    /// Tells `listener`, in place of any earlier one, of faults in storage as the engine meets them.
+    pub fn on_event(&self, listener: impl Fn(Event) + 'static) {
+        self.store.on_event(Rc::new(listener));
     }
 
     /// Commands take their places at this call: a write runs after every earlier one, and a read sees them all.

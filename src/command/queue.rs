@@ -13,7 +13,7 @@ use super::engine::{MAX_RESTARTS, Request};
 use super::{Engine, Reply};
 use crate::error;
 use crate::error::{Code, Error, Result};
-use crate::store::{Draft, Durability, Outcome};
+use crate::store::{Draft, Durability, EventKind, Outcome};
 
 /// How long after the last write the checkpoint and the deleting of garbage start.
 const IDLE_MILLIS: f64 = 500.0;
@@ -130,7 +130,11 @@ impl Engine {
     async fn keep_up(&self, idle: bool) {
         let (failed_at, host) = (&self.queue.upkeep_failed_at, self.store.host());
         if failed_at.get().is_none_or(|at| host.monotonic() - at > UPKEEP_RETRY_MILLIS) {
-            failed_at.set(self.store.maintain(idle).await.is_err().then(|| host.monotonic()));
+            let failure = self.store.maintain(idle).await.err();
+            // The app hears once of a fault that lasts.
+            if let (None, Some(error)) = (failed_at.replace(failure.as_ref().map(|_| host.monotonic())), failure) {
+                self.store.report(EventKind::UpkeepFailed, error);
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod cache;
 mod commit;
 mod draft;
 mod edit;
+mod event;
 mod garbage;
 mod lease;
 mod memory;
@@ -24,6 +25,7 @@ mod view;
 
 pub use backend::{Backend, Batch, Blob, Durability, Fence, Key, Keyed, Outcome, Record};
 pub use draft::Draft;
+pub use event::{Event, EventKind};
 pub use lease::{Lock, LockMode, Sharing, Signal, Tabs};
 pub use memory::{BytesBlob, MemoryBackend};
 pub use record::SegmentId;

@@ -5,12 +5,14 @@ use std::rc::{Rc, Weak};
 
 use futures_util::lock::Mutex;
 
+use super::event::{EventKind, Listener};
 use super::lease::{Lease, Term};
 use super::pager::Pager;
 use super::record::{self, damaged};
 use super::revision::{Revision, replay};
 use super::state::State;
 use super::{Backend, Sharing, Signal, View};
+use crate::error;
 use crate::error::{Code, Error, Result};
 use crate::host::Host;
 
@@ -42,6 +44,7 @@ pub struct Store {
     checks_passed: Cell<u64>,
     /// Garbage of revisions up to this one is deleted.
     pub(super) collected_through: Cell<u64>,
+    pub(super) listener: RefCell<Option<Listener>>,
 }
 
 impl Store {
@@ -59,6 +62,7 @@ impl Store {
             checks_begun: Cell::new(0),
             checks_passed: Cell::new(0),
             collected_through: Cell::new(0),
+            listener: RefCell::default(),
         });
         if let Some(tabs) = store.lease.tabs() {
             let store = Rc::downgrade(&store);
@@ -95,6 +99,7 @@ impl Store {
         self.pager.cache.take();
         self.current.take();
         self.is_loaded.set(false);
+        self.listener.take();
     }
 
     /// The newest revision that this tab knows of.
@@ -118,6 +123,12 @@ impl Store {
         self.is_connected() && self.checked_in.get().is_some_and(|term| self.lease.term() == Some(term))
     }
 
+    fn lose_connection(&self, error: Error) {
+        if self.is_loaded.replace(false) {
+            self.report(EventKind::ConnectionLost, error);
+        }
+    }
+
     /// Makes the next view ask storage.
     pub(super) fn distrust(&self) {
         self.checked_in.set(None);
@@ -126,7 +137,7 @@ impl Store {
     /// What to do about an error from work on `revision`: `Ok` means that it is worth starting again on a new view.
     pub async fn diagnose(&self, error: Error, revision: u64) -> Result<()> {
         match error.code() {
-            Code::StorageDisconnected => self.is_loaded.set(false),
+            Code::StorageDisconnected => self.lose_connection(error.clone()),
             Code::StaleSnapshot => self.distrust(),
             _ => return Err(error),
         }
@@ -154,7 +165,7 @@ impl Store {
             match self.read_revisions(&mut newest).await {
                 Ok(()) => break,
                 Err(error) if error.code() == Code::StorageDisconnected && failures + 1 < CONNECTION_ATTEMPTS => {
-                    self.is_loaded.set(false);
+                    self.lose_connection(error);
                     failures += 1;
                 }
                 // Replay misses a page when a later revision has replaced it meanwhile; otherwise it is lost.
@@ -176,7 +187,7 @@ impl Store {
         let is_new_connection = !self.is_connected();
         let mut view = self.last_known();
         if is_new_connection {
-            self.is_loaded.set(false);
+            self.lose_connection(error!(StorageDisconnected, "the browser closed the connection to storage"));
             self.pager.backend.open().await?;
             view.state = Rc::default();
         }
@@ -189,7 +200,10 @@ impl Store {
         }
         if is_new_connection && view.state.database_id != self.current.borrow().database_id {
             self.pager.cache.take();
-            self.current.take();
+            if self.current.take().revision > 0 {
+                let error = error!(StorageCleared, "the database was cleared or deleted while it was open");
+                self.report(EventKind::StorageCleared, error);
+            }
             self.collected_through.set(0);
         }
         self.is_loaded.set(true);
