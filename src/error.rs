@@ -95,6 +95,15 @@ codes! {
     QueryExceededMemoryLimitNoDiskUseAllowed = 292,
     CannotConvertIndexToUnique = 359,
     BSONObjectTooLarge = 10334,
+    NoMatchingDocument = 47,
+    CappedPositionLost = 136,
+    SnapshotUnavailable = 246,
+    NoSuchTransaction = 251,
+    InvalidResumeToken = 260,
+    OperationNotSupportedInTransaction = 263,
+    ChangeStreamFatalError = 280,
+    ChangeStreamHistoryLost = 286,
+    TransactionTooLargeForCache = 388,
     DuplicateKey = 11000,
     Interrupted = 11601,
     IDLFailedToParse = 40414,
@@ -127,12 +136,13 @@ struct Details {
     code: Code,
     message: String,
     extra: Option<Vec<u8>>,
+    label: Option<&'static str>,
 }
 
 impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Error(Box::new(Details { code, message: message.into(), extra: None }))
+        Error(Box::new(Details { code, message: message.into(), extra: None, label: None }))
     }
 
     /// The target of `error!` and `bail!`, kept out of line because there are hundreds of callers in the download.
@@ -146,6 +156,16 @@ impl Error {
     pub fn with_extra(mut self, bson: Vec<u8>) -> Self {
         self.0.extra = Some(bson);
         self
+    }
+
+    /// Sets the one entry of the reply's `errorLabels`.
+    pub fn with_label(mut self, label: &'static str) -> Self {
+        self.0.label = Some(label);
+        self
+    }
+
+    pub fn label(&self) -> Option<&'static str> {
+        self.0.label
     }
 
     pub fn code(&self) -> Code {

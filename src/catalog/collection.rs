@@ -56,6 +56,12 @@ impl Collection {
         Ok(self.record_bytes(view).saturating_add_signed(segments::outside_bytes(view, self.tree).await?))
     }
 
+    /// Whether both have the same options and indexes.
+    pub fn is_defined_like(&self, other: &Collection) -> bool {
+        self.settings.options == other.settings.options
+            && self.indexes.iter().map(|index| &index.spec).eq(other.indexes.iter().map(|index| &index.spec))
+    }
+
     pub fn uuid(&self) -> Value<'_> {
         Value::Binary { subtype: 4, bytes: &self.uuid }
     }

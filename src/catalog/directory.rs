@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Collection, DIRECTORY, Index, Settings, segments};
+use super::{Collection, DIRECTORY, Index, Settings, history, segments};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, View};
+use crate::value::Writer;
 
 /// Past this many, compiled collections are forgotten.
 const MAX_REMEMBERED: usize = 1024;
@@ -73,7 +74,12 @@ impl Collection {
         let on_id = Index::on_id(&Context { collation: settings.collation, ..Context::new(host) })?;
         let tree = draft.create_tree();
         let indexes = vec![Index { tree: draft.create_tree(), ..on_id }];
-        Collection { name: name.into(), tree, uuid, settings, indexes }.save(draft).await
+        let collection = Collection { name: name.into(), tree, uuid, settings, indexes };
+        let details = |event: &mut Writer| {
+            event.field("nsType", "collection").field("operationDescription", collection.settings.options.as_doc());
+        };
+        history::record(draft, "create", Some(&collection), None, &details).await?;
+        collection.save(draft).await
     }
 
     /// Stores a changed copy under its name.
@@ -82,13 +88,27 @@ impl Collection {
         Ok(Rc::new(self))
     }
 
-    /// There must be no collection of the new name.
-    pub async fn rename(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
+    /// `replaced` is the collection that has the new name now, if one does. It is dropped.
+    pub async fn rename(&self, draft: &mut Draft, name: &str, replaced: Option<&Collection>) -> Result<Rc<Collection>> {
+        let details = |event: &mut Writer| {
+            event.field("to", name).begin_doc("operationDescription");
+            replaced.into_iter().for_each(|replaced| _ = event.field("dropTarget", replaced.uuid()));
+            event.end();
+        };
+        history::record(draft, "rename", Some(self), Some(name), &details).await?;
+        if let Some(replaced) = replaced {
+            replaced.remove(draft).await?;
+        }
         draft.delete(DIRECTORY, self.name.as_bytes()).await?;
         Collection { name: name.into(), ..self.clone() }.save(draft).await
     }
 
     pub async fn drop(&self, draft: &mut Draft) -> Result<()> {
+        history::record(draft, "drop", Some(self), None, &|_| {}).await?;
+        self.remove(draft).await
+    }
+
+    async fn remove(&self, draft: &mut Draft) -> Result<()> {
         draft.delete(DIRECTORY, self.name.as_bytes()).await?;
         segments::forget(draft, self.tree).await?;
         draft.drop_tree(self.tree);

@@ -7,7 +7,9 @@ mod build;
 mod collection;
 mod directory;
 mod expiry;
+pub mod history;
 mod index;
+mod journal;
 mod record;
 mod segments;
 mod settings;
@@ -16,6 +18,7 @@ mod writer;
 pub use collection::{Collection, check_name, check_writable_name};
 pub use directory::Catalog;
 pub use index::Index;
+pub use journal::{Version, Written};
 pub use record::{Record, RecordId};
 pub use segments::{CHUNK_DATA, Slice};
 pub use settings::{Capped, Settings};
@@ -31,3 +34,9 @@ const SEGMENTS: TreeId = TreeId(2);
 
 /// GridFS uploads that have not finished.
 pub const UPLOADS: TreeId = TreeId(3);
+
+/// Change events by number.
+const HISTORY: TreeId = TreeId(4);
+
+/// What is switched on for the whole database, by name.
+const SETTINGS: TreeId = TreeId(5);

@@ -17,6 +17,10 @@ impl RecordId {
         RecordId(id)
     }
 
+    pub fn number(self) -> u64 {
+        self.0.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    }
+
     /// From a key of a collection's tree, or an entry of an index.
     #[inline]
     pub fn ending(key: &[u8]) -> RecordId {

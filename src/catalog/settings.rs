@@ -17,6 +17,8 @@ pub struct Settings {
     pub options: DocBuf,
     pub capped: Option<Capped>,
     pub collation: Collation,
+    /// Whether change events keep the whole document, before and after.
+    pub keeps_images: bool,
     /// `None` also when validation is off or only warns.
     validator: Option<Filter>,
     /// `validationLevel: "moderate"`: a document that is already invalid may stay so.
@@ -53,9 +55,11 @@ impl Settings {
         if let Some(described) = collation.describe() {
             options.field("collation", described.as_doc());
         }
+        let mut keeps_images = false;
         if let Some(images) = fields.doc("changeStreamPreAndPostImages")? {
             let images = Fields::new(images, "changeStreamPreAndPostImages").allow(&[&["enabled"]])?;
-            if images.need("enabled", Fields::bool)? {
+            keeps_images = images.need("enabled", Fields::bool)?;
+            if keeps_images {
                 options.field("changeStreamPreAndPostImages", images.doc);
             }
         }
@@ -63,6 +67,7 @@ impl Settings {
             options: options.finish(),
             capped,
             collation,
+            keeps_images,
             validator: validator.filter(|_| level != Some("off") && action != Some("warn")),
             is_lenient: level == Some("moderate"),
         })

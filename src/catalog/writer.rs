@@ -3,10 +3,12 @@
 //! A document is checked in full before anything is changed, so one that is refused leaves no trace and the
 //! command can go on with the next.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::history::{self, Change};
 use super::segments::{self, CHUNK_DATA, Slice};
-use super::{Collection, Record, RecordId};
+use super::{Collection, Record, RecordId, Written};
 use crate::error::Result;
 use crate::query::Keys;
 use crate::store::{Blob, Draft, Scan};
@@ -20,6 +22,9 @@ pub struct CollectionWriter<'d> {
     pub collection: Rc<Collection>,
     /// `bypassDocumentValidation`.
     pub skips_validation: bool,
+    /// In a transaction: where the changes that the caller asks for are noted.
+    pub journal: Option<Rc<RefCell<Vec<Written>>>>,
+    is_watched: bool,
     /// For each index, the keys of the document before and after the change.
     keys: Vec<[Keys; 2]>,
     entry: Vec<u8>,
@@ -32,7 +37,17 @@ impl<'d> CollectionWriter<'d> {
     /// First deletes what has expired by `now`, so that it neither matches nor blocks a unique key.
     pub async fn open(draft: &'d mut Draft, collection: Rc<Collection>, now: i64) -> Result<Self> {
         let keys = collection.indexes.iter().map(|_| Default::default()).collect();
-        let mut writer = CollectionWriter { draft, collection, skips_validation: false, keys, entry: Vec::new() };
+        let is_watched =
+            history::kept_since(draft, &collection.name).await?.is_some() && !collection.name.starts_with("system.");
+        let mut writer = CollectionWriter {
+            draft,
+            collection,
+            skips_validation: false,
+            journal: None,
+            is_watched,
+            keys,
+            entry: Vec::new(),
+        };
         if writer.collection.can_expire() {
             Box::pin(writer.delete_expired(now)).await?;
         }
@@ -49,8 +64,12 @@ impl<'d> CollectionWriter<'d> {
         let id = RecordId::new(self.draft.next_in_sequence(self.collection.tree));
         self.draft.put(self.collection.tree, &id.0, record).await?;
         self.update_indexes(id).await?;
+        self.record(Change::Insert(doc), None).await?;
         if self.collection.settings.capped.is_some() {
+            // Eviction follows from the insert, so a transaction's commit does its own.
+            let journal = self.journal.take();
             Box::pin(self.evict()).await?;
+            self.journal = journal;
         }
         self.draft.pace(2 + record.len() / 512).await
     }
@@ -81,10 +100,12 @@ impl<'d> CollectionWriter<'d> {
     }
 
     /// `old` is the record that has this id now, with its whole document.
-    pub async fn replace(&mut self, id: RecordId, old: Record<'_>, new: Doc<'_>) -> Result<()> {
+    pub async fn replace(&mut self, id: RecordId, old: Record<'_>, new: Doc<'_>, is_replacement: bool) -> Result<()> {
         self.check(Some(old.doc), Some(new)).await?;
         self.draft.put(self.collection.tree, &id.0, new.bytes()).await?;
-        self.finish_removing(id, old).await
+        let change =
+            if is_replacement { Change::Replace { old: old.doc, new } } else { Change::Update { old: old.doc, new } };
+        self.finish_removing(id, old, change).await
     }
 
     /// Does nothing if there is no such record.
@@ -100,15 +121,27 @@ impl<'d> CollectionWriter<'d> {
             if old.slice.is_some() && self.indexes_read_data() { old.assembled(self.draft, tree).await? } else { None };
         self.check(Some(whole.as_ref().map_or(old.doc, DocBuf::as_doc)), None).await?;
         self.draft.delete(tree, &id.0).await?;
-        self.finish_removing(id, old).await
+        self.finish_removing(id, old, Change::Delete(old.doc)).await
     }
 
-    async fn finish_removing(&mut self, id: RecordId, old: Record<'_>) -> Result<()> {
+    async fn finish_removing(&mut self, id: RecordId, old: Record<'_>, change: Change<'_>) -> Result<()> {
         self.update_indexes(id).await?;
+        self.record(change, Some(old)).await?;
         if let Some(slice) = old.slice {
             Box::pin(segments::count(self.draft, self.collection.tree, slice, false)).await?;
         }
         self.draft.pace(4 + old.doc.bytes().len() / 512).await
+    }
+
+    async fn record(&mut self, change: Change<'_>, old: Option<Record<'_>>) -> Result<()> {
+        match &self.journal {
+            Some(journal) => {
+                journal.borrow_mut().push(Written::new(self.collection.clone(), change, old, self.skips_validation))
+            }
+            None if self.is_watched => Box::pin(history::record_change(self.draft, &self.collection, change)).await?,
+            None => {}
+        }
+        Ok(())
     }
 
     fn indexes_read_data(&self) -> bool {

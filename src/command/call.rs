@@ -4,15 +4,16 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Engine;
+use super::live::Run;
 use super::options::GENERIC_FIELDS;
 use super::profile::Usage;
-use crate::catalog::{Collection, CollectionWriter, check_name, check_writable_name};
+use crate::catalog::{Collection, CollectionWriter, Written, check_name, check_writable_name};
 use crate::context::Context;
 use crate::error::Result;
 use crate::plan::{Hint, Query, Rows};
 use crate::query::Filter;
 use crate::store::{Blob, Draft, View};
-use crate::value::{Collation, Doc, Fields, Value};
+use crate::value::{Collation, Doc, DocBuf, Fields, Value};
 use crate::{error, expr};
 
 pub struct Call<'a> {
@@ -25,6 +26,10 @@ pub struct Call<'a> {
     pub attachments: &'a [Rc<dyn Blob>],
     pub reply_attachments: RefCell<Vec<Rc<dyn Blob>>>,
     pub usage: RefCell<Usage>,
+    /// In a live query: where what the command reads is noted.
+    pub live: Option<Rc<Run>>,
+    /// In a transaction: where the documents that it changes are noted.
+    pub journal: Option<Rc<RefCell<Vec<Written>>>>,
 }
 
 impl<'a> Call<'a> {
@@ -38,6 +43,8 @@ impl<'a> Call<'a> {
             attachments,
             reply_attachments: RefCell::default(),
             usage: RefCell::default(),
+            live: None,
+            journal: None,
         }
     }
 
@@ -62,6 +69,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn collection(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
+        self.note_read(name, None);
         self.engine.catalog.get(view, name).await
     }
 
@@ -83,8 +91,19 @@ impl<'a> Call<'a> {
         Ok(context)
     }
 
-    /// Plans a query, and notes the plan for `$indexStats` and the profiler.
+    /// For a live query: the answer depends on the documents that match `filter`, and on no others unless noted too.
+    pub fn note_read(&self, collection: &str, filter: Option<&Filter>) {
+        if let Some(run) = &self.live {
+            run.note(collection, filter);
+        }
+    }
+
+    /// Plans a query, and notes it for live queries, `$indexStats` and the profiler.
     pub async fn rows(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Rows> {
+        self.note_read(&collection.name, Some(&query.filter));
+        if self.live.is_some() {
+            self.arm_expiry(view, &collection).await?;
+        }
         let rows = Rows::plan(view, collection, query, self.context.now).await?;
         self.engine.profiler.note_plan(&rows, &mut self.usage.borrow_mut());
         Ok(rows)
@@ -93,11 +112,12 @@ impl<'a> Call<'a> {
     pub async fn writer<'d>(&self, draft: &'d mut Draft, collection: Rc<Collection>) -> Result<CollectionWriter<'d>> {
         let mut writer = CollectionWriter::open(draft, collection, self.context.now).await?;
         writer.skips_validation = self.fields.loose_flag("bypassDocumentValidation")?;
+        writer.journal = self.journal.clone();
         Ok(writer)
     }
 
     /// Call this after changing a collection, so that the timer learns of its next expiry.
-    pub async fn wrote(&self, view: &View, collection: &Collection) -> Result<()> {
+    pub async fn arm_expiry(&self, view: &View, collection: &Collection) -> Result<()> {
         if collection.can_expire() {
             self.engine.expire_at(Box::pin(collection.next_expiry(view)).await?);
         }
@@ -114,4 +134,10 @@ pub fn parse_query(statement: Fields, filter_name: &str, context: &Context) -> R
         query.sort_by(sort, context)?;
     }
     Ok(query)
+}
+
+/// The documents whose `field` equals `value`, whatever operators the value may look like.
+pub fn where_equal(context: &Context, field: &str, value: Value) -> Result<Query> {
+    let filter = DocBuf::build(|filter| _ = filter.begin_doc(field).field("$eq", value).end());
+    Ok(Query { needs_chunk_data: false, ..Query::new(Filter::compile(filter.as_doc(), context)?, context.collation) })
 }

@@ -4,7 +4,7 @@ use super::call::Call;
 use super::cursors::{Batching, Listed, first_batch};
 use super::options::GENERIC_FIELDS;
 use super::{indexes, profile};
-use crate::catalog::{Collection, Settings, check_writable_name};
+use crate::catalog::{Collection, Settings, check_writable_name, history};
 use crate::error::Result;
 use crate::query::Filter;
 use crate::store::{Draft, View};
@@ -59,6 +59,7 @@ pub async fn drop_database(call: &Call<'_>, draft: &mut Draft) -> Result<Writer>
         Collection::drop(&collection, draft).await?;
         draft.pace(8).await?;
     }
+    history::record(draft, "dropDatabase", None, None, &|_| {}).await?;
     Ok(Writer::new())
 }
 
@@ -76,12 +77,11 @@ pub async fn rename(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if from == to {
         bail!(IllegalOperation, "cannot rename '{from}' to itself");
     }
-    match call.collection(draft, to).await? {
-        Some(target) if fields.loose_flag("dropTarget")? => Collection::drop(&target, draft).await?,
-        Some(_) => bail!(NamespaceExists, "the collection '{to}' exists; pass dropTarget to replace it"),
-        None => {}
+    let replaced = call.collection(draft, to).await?;
+    if replaced.is_some() && !fields.loose_flag("dropTarget")? {
+        bail!(NamespaceExists, "the collection '{to}' exists; pass dropTarget to replace it");
     }
-    collection.rename(draft, to).await?;
+    collection.rename(draft, to, replaced.as_deref()).await?;
     Ok(Writer::new())
 }
 
@@ -116,8 +116,19 @@ pub async fn modify(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if let Some(change) = fields.doc("index")? {
         indexes::modify(call, draft, &mut collection, change, &mut reply).await?;
     }
+    let details = |event: &mut Writer| {
+        event.begin_doc("operationDescription");
+        fields
+            .doc
+            .iter()
+            .skip(1)
+            .filter(|field| !GENERIC_FIELDS.contains(&field.name))
+            .for_each(|field| _ = event.element(field));
+        event.end();
+    };
+    history::record(draft, "modify", Some(&collection), None, &details).await?;
     let collection = collection.save(draft).await?;
-    call.wrote(draft, &collection).await.map(|()| reply)
+    call.arm_expiry(draft, &collection).await.map(|()| reply)
 }
 
 pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {

@@ -3,6 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
+use super::{Reply, changes, engine, live, transaction};
 use super::{
     collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, profile, statistics, write,
 };
@@ -19,6 +20,8 @@ pub type Write = for<'a> fn(&'a Call<'a>, &'a mut Draft) -> Running<'a>;
 pub enum Handler {
     Read(Read),
     Write(Write),
+    /// It acts on the engine itself, at the call, and needs no view.
+    Control(fn(&Call) -> Result<LocalBoxFuture<'static, Reply>>),
 }
 
 macro_rules! commands {
@@ -28,6 +31,10 @@ macro_rules! commands {
         fn named(name: &str) -> Option<Handler> {
             match name {
                 $($name => Some(Handler::$kind(|call, target| Box::pin($function(call, target)))),)*
+                "awaitLive" => Some(Handler::Control(live::await_live)),
+                "stopLive" => Some(Handler::Control(|call| at_once(live::stop_live(call)))),
+                "killOp" => Some(Handler::Control(|call| at_once(engine::kill_operation(call)))),
+                "commitTransaction" | "abortTransaction" => Some(Handler::Control(|call| at_once(transaction::refuse_outside(call)))),
                 _ => None,
             }
         }
@@ -65,7 +72,14 @@ commands! {
     Write "putFilePart" => gridfs::put_part,
     Write "abortUpload" => gridfs::abort_upload,
     Write "deleteFile" => gridfs::delete_file,
+    Write "startWatch" => changes::start_watch,
+    Write "forgetChanges" => changes::forget_changes,
+    Read "readChanges" => changes::read_changes,
     Read "readFile" => gridfs::read_file,
+}
+
+fn at_once(body: Result<Writer>) -> Result<LocalBoxFuture<'static, Reply>> {
+    Ok(Box::pin(std::future::ready(Reply::success(body?))))
 }
 
 pub fn handler(command: Doc) -> Result<Handler> {

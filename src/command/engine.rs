@@ -1,23 +1,26 @@
 //! One open database.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::ready;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
+use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
 use super::cursors::Cursors;
 use super::dispatch::{self, Handler, Read};
 use super::expiry::ExpiryTimer;
+use super::live::{Live, Run};
 use super::profile::Profiler;
 use super::queue::Queue;
+use super::transaction::Transactions;
 use super::{Options, Reply, options};
 use crate::catalog::Catalog;
 use crate::error::{Code, Result};
 use crate::host::Host;
-use crate::store::{Backend, Blob, Event, Sharing, Store};
-use crate::value::{Doc, DocBuf, ObjectIds};
+use crate::store::{Backend, Blob, Event, Sharing, Store, View};
+use crate::value::{Doc, DocBuf, Fields, ObjectIds, Writer};
 use crate::{bail, error};
 
 /// How often a command is run again after losing its connection, or its pages to another tab's checkpoint.
@@ -33,7 +36,12 @@ pub struct Engine {
     pub(super) expiry: ExpiryTimer,
     pub(super) profiler: Profiler,
     pub(super) is_closed: Cell<bool>,
-    reads_running: Cell<usize>,
+    pub(super) transactions: Transactions,
+    pub(super) live: Live,
+    /// Each command outside the write queue holds a copy, so the last one to end tells `close`.
+    pub(super) running: RefCell<Rc<Cell<Option<oneshot::Sender<()>>>>>,
+    /// The commands that came with an `opId`, for `killOp`.
+    interrupts: RefCell<Vec<(i64, Weak<Cell<bool>>)>>,
 }
 
 /// A command whose BSON has been checked.
@@ -41,13 +49,27 @@ pub(super) struct Request {
     pub command: DocBuf,
     pub attachments: Vec<Rc<dyn Blob>>,
     /// On the monotonic clock, from `maxTimeMS`.
-    pub deadline: Option<f64>,
+    deadline: Option<f64>,
+    interrupt: Option<Rc<Cell<bool>>>,
+}
+
+impl Request {
+    /// A command of the engine's own.
+    pub fn new(command: DocBuf) -> Request {
+        Request { command, attachments: Vec::new(), deadline: None, interrupt: None }
+    }
+
+    /// Makes work on `view` stop when this command must, and fails if that is already so.
+    pub fn limit(&self, view: &mut View) -> Result<()> {
+        (view.deadline, view.interrupt) = (self.deadline, self.interrupt.clone());
+        view.check_limits()
+    }
 }
 
 impl Engine {
     /// Touches no storage until the first command.
     pub fn new(options: Options, host: Rc<dyn Host>, backend: Rc<dyn Backend>, sharing: Sharing) -> Rc<Engine> {
-        Rc::new(Engine {
+        let engine = Rc::new(Engine {
             name: options.name,
             object_ids: ObjectIds::new(&*host),
             profiler: Profiler::new(host.now()),
@@ -57,8 +79,14 @@ impl Engine {
             queue: Queue::default(),
             expiry: ExpiryTimer::default(),
             is_closed: Cell::new(false),
-            reads_running: Cell::new(0),
-        })
+            transactions: Transactions::default(),
+            live: Live::default(),
+            running: RefCell::default(),
+            interrupts: RefCell::default(),
+        });
+        let weak = Rc::downgrade(&engine);
+        engine.store.on_change(Box::new(move || weak.upgrade().iter().for_each(Engine::check_live)));
+        engine
     }
 
     /// Tells `listener`, in place of any earlier one, of faults in storage as the engine meets them.
@@ -86,39 +114,59 @@ impl Engine {
         }
         let doc = Doc::checked(&command)?;
         let handler = dispatch::handler(doc)?;
-        let fields = crate::value::Fields::new(doc, "command");
+        let fields = Fields::new(doc, "command");
         let limit = fields.count("maxTimeMS")?.filter(|millis| *millis > 0);
         let deadline = limit.map(|millis| self.store.host().monotonic() + millis as f64);
-        let request = |command| Request { command: DocBuf::trusted(command), attachments, deadline };
-        Ok(match handler {
+        let interrupt = fields.integer("opId")?.map(|id| self.register_operation(id));
+        let request = |command| Request { command: DocBuf::trusted(command), attachments, deadline, interrupt };
+        let live = fields.integer("live")?;
+        match handler {
+            _ if fields.get("txnNumber").is_some() => self.run_in_transaction(handler, request(command)),
+            Handler::Control(control) => control(&Call::new(self, doc, &[])),
+            Handler::Write(_) if live.is_some() => bail!(IllegalOperation, "a live query can only read"),
             Handler::Write(write) => {
                 let durability = options::durability(fields)?;
-                self.enqueue(write, request(command), durability)
+                Ok(self.enqueue(write, request(command), durability))
             }
             Handler::Read(read) => {
                 let (engine, request, earlier_writes) = (self.clone(), request(command), self.queue.barrier());
-                self.reads_running.set(self.reads_running.get() + 1);
-                Box::pin(async move {
+                let (running, live) = (self.running.borrow().clone(), live.map(|id| self.live.run(id)));
+                Ok(Box::pin(async move {
                     if let Some(earlier_writes) = earlier_writes {
                         let _ = earlier_writes.await;
                     }
-                    let reply = engine.read(read, &request).await;
-                    engine.reads_running.set(engine.reads_running.get() - 1);
-                    reply.unwrap_or_else(|error| Reply::failure(&error))
-                })
+                    let reply = engine.read(read, &request, live.as_ref()).await;
+                    drop(running);
+                    reply.unwrap_or_else(|error| {
+                        live.iter().filter(|_| error.is_storage_fault()).for_each(|run| run.depend_on_everything());
+                        Reply::failure(&error)
+                    })
+                }))
             }
-        })
+        }
     }
 
-    async fn read(self: &Rc<Self>, read: Read, request: &Request) -> Result<Reply> {
+    fn register_operation(&self, id: i64) -> Rc<Cell<bool>> {
+        let (interrupt, mut interrupts) = (Rc::default(), self.interrupts.borrow_mut());
+        if interrupts.len() == interrupts.capacity() {
+            interrupts.retain(|(_, interrupt)| interrupt.strong_count() > 0);
+        }
+        interrupts.push((id, Rc::downgrade(&interrupt)));
+        interrupt
+    }
+
+    async fn read(self: &Rc<Self>, read: Read, request: &Request, live: Option<&Rc<Run>>) -> Result<Reply> {
         self.store.breathe().await;
-        let started = self.profiler.start(&**self.store.host());
+        let (started, command) = (self.profiler.start(&**self.store.host()), request.command.as_doc());
         for _ in 0..MAX_RESTARTS {
-            let mut call = Call::new(self, request.command.as_doc(), &request.attachments);
-            let mut view = self.store.view(options::freshness(call.fields)?).await?;
+            let mut view = self.store.view(options::freshness(Fields::new(command, "command"))?).await?;
             self.watch_expiry();
-            // Waiting for storage takes time, in which documents may have expired.
-            (call.context.now, view.deadline) = (self.store.host().now(), request.deadline);
+            // Made after the wait for storage, in which documents may have expired.
+            let mut call = Call::new(self, command, &request.attachments);
+            if let Some(run) = live {
+                (view, call.live) = (run.pin(view, call.name), Some(run.clone()));
+            }
+            request.limit(&mut view)?;
             let error = match read(&call, &view).await {
                 Ok(body) => {
                     self.profile(&call, started);
@@ -129,6 +177,7 @@ impl Engine {
             let revision = view.revision();
             drop(view);
             Box::pin(self.store.diagnose(error, revision)).await?;
+            live.iter().for_each(|run| run.unpin());
         }
         Err(error!(StorageFailure, "storage kept failing or changing during this read; try again"))
     }
@@ -136,12 +185,13 @@ impl Engine {
     /// Refuses new commands, finishes those that were issued, and lets go of storage.
     pub fn close(self: &Rc<Self>) -> LocalBoxFuture<'static, ()> {
         self.is_closed.set(true);
-        let (engine, written) = (self.clone(), self.finish_writing());
+        let (engine, (last_one, all_ended)) = (self.clone(), oneshot::channel());
+        self.running.take().set(Some(last_one));
         Box::pin(async move {
-            written.await;
-            while engine.reads_running.get() > 0 {
-                engine.store.host().next_task().await;
-            }
+            let _ = all_ended.await;
+            engine.finish_writing().await;
+            engine.live.clear();
+            engine.transactions.clear();
             engine.expiry.stop();
             engine.cursors.clear();
             engine.store.close();
@@ -149,7 +199,20 @@ impl Engine {
     }
 }
 
+/// Interrupts the commands that were given this `opId`. A write that is interrupted stores nothing.
+pub(super) fn kill_operation(call: &Call) -> Result<Writer> {
+    let id = call.allow(&["op"])?.need("op", Fields::integer)?;
+    let interrupts = call.engine.interrupts.borrow();
+    interrupts
+        .iter()
+        .filter(|(known, _)| *known == id)
+        .filter_map(|(_, flag)| flag.upgrade())
+        .for_each(|flag| flag.set(true));
+    Ok(Writer::new())
+}
+
 /// Whether an error ends the whole command, where others only fail one of its writes.
 pub(super) fn is_fatal(error: &crate::error::Error) -> bool {
-    error.is_storage_fault() || matches!(error.code(), Code::MaxTimeMSExpired | Code::Interrupted)
+    error.is_storage_fault()
+        || matches!(error.code(), Code::MaxTimeMSExpired | Code::Interrupted | Code::TransactionTooLargeForCache)
 }

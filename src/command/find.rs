@@ -8,11 +8,11 @@ use futures_util::future::LocalBoxFuture;
 use super::call::{Call, parse_query};
 use super::cursors::{Batch, Batching, Cursor, Listed, first_batch};
 use crate::bail;
-use crate::catalog::Collection;
+use crate::catalog::{Collection, RecordId};
 use crate::error::Result;
-use crate::plan::{Flow, Query, Row, Rows};
+use crate::plan::{Flow, Hint, Query, Row, Rows};
 use crate::query::{Projection, distinct_values};
-use crate::store::View;
+use crate::store::{Scan, View};
 use crate::value::{Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, key};
 
 const FIND_FIELDS: &[&str] = &[
@@ -26,6 +26,8 @@ const FIND_FIELDS: &[&str] = &[
     "hint",
     "collation",
     "let",
+    "tailable",
+    "awaitData",
     "allowDiskUse",
     "noCursorTimeout",
     "allowPartialResults",
@@ -59,14 +61,42 @@ pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
 pub async fn find(call: &Call<'_>, view: &View) -> Result<Writer> {
     let Selection { collection, query, projection } = select(call, view).await?;
     let batching = Batching { size: call.fields.count("batchSize")?, is_single: call.fields.flag("singleBatch")? };
+    let is_tailable = call.fields.flag("tailable")?;
+    if call.fields.flag("awaitData")? && !is_tailable {
+        bail!(FailedToParse, "'awaitData' needs 'tailable'");
+    }
     let cursor = match collection {
         None => Listed::boxed(Vec::new()),
         Some(collection) => {
-            let rows = call.rows(view, collection, query).await?;
-            Box::new(Found { rows, projection, is_current: batching.size != Some(0) })
+            let (query, tail) = if is_tailable { tail_of(view, &collection, query)? } else { (query, None) };
+            let mut rows = call.rows(view, collection, query).await?;
+            if is_tailable {
+                rows.follow();
+            }
+            Box::new(Found { rows, projection, is_current: batching.size != Some(0), tail })
         }
     };
     first_batch(call, view, call.target()?, cursor, batching).await
+}
+
+/// The query of a tailable cursor, and where it starts.
+fn tail_of(view: &View, collection: &Collection, query: Query) -> Result<(Query, Option<u64>)> {
+    if collection.settings.capped.is_none() {
+        bail!(BadValue, "a tailable cursor needs a capped collection, and '{}' is not one", collection.name);
+    } else if query.sort.is_some() || !matches!(query.hint, None | Some(Hint::Natural { backward: false })) {
+        bail!(BadValue, "a tailable cursor reads in the order of insertion, so it takes no other sort or hint");
+    }
+    let start = view.sequence(collection.tree).saturating_sub(collection.count(view));
+    Ok((Query { hint: Some(Hint::Natural { backward: false }), ..query }, Some(start)))
+}
+
+/// Fails if documents after the one numbered `passed` were evicted before the cursor could read them.
+async fn check_tail(view: &View, collection: &Collection, passed: u64) -> Result<()> {
+    let oldest = Scan::all(collection.tree).first_key(view).await?;
+    if oldest.is_some_and(|oldest| RecordId::ending(&oldest).number() > passed + 1) {
+        bail!(CappedPositionLost, "'{}' has dropped documents that this cursor had not read yet", collection.name);
+    }
+    Ok(())
 }
 
 struct Found {
@@ -74,6 +104,8 @@ struct Found {
     projection: Option<Projection>,
     /// Whether the rows were planned in the view that the next batch is read from.
     is_current: bool,
+    /// For a tailable cursor: the insertion number that it has read up to.
+    tail: Option<u64>,
 }
 
 impl Cursor for Found {
@@ -87,10 +119,15 @@ impl Cursor for Found {
             if !std::mem::take(&mut self.is_current) {
                 let current = call.collection(view, &self.rows.collection.name).await?;
                 Box::pin(self.rows.resume(view, current, call.context.now)).await?;
+                call.note_read(&self.rows.collection.name, Some(self.rows.filter()));
+                if let Some(passed) = self.tail {
+                    Box::pin(check_tail(view, &self.rows.collection, passed)).await?;
+                }
             }
             let (filter, mut returned) = (self.rows.filter().clone(), 0);
             let mut add = |row: Row| {
                 returned += 1;
+                self.tail = self.tail.map(|_| row.id.number());
                 match &self.projection {
                     None => batch.push(row.record.doc),
                     Some(projection) => batch.push_with(|out| {
@@ -102,7 +139,13 @@ impl Cursor for Found {
             };
             let has_ended = self.rows.each(view, &mut add).await;
             call.usage.borrow_mut().add(&mut self.rows, returned);
-            has_ended
+            match (&mut self.tail, has_ended?) {
+                (Some(passed), true) if !self.rows.has_reached_limit() => {
+                    *passed = view.sequence(self.rows.collection.tree);
+                    Ok(false)
+                }
+                (_, has_ended) => Ok(has_ended),
+            }
         })
     }
 

@@ -78,7 +78,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
         } else if let Some(update) = update.as_ref().filter(|_| may_insert) {
             writer.insert(after.insert(upserted(call, update, &query)?).as_doc()).await?;
         }
-        call.wrote(writer.draft, &writer.collection).await?;
+        call.arm_expiry(writer.draft, &writer.collection).await?;
     }
 
     let mut reply = Writer::new();

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::collections::overlay;
 use super::cursors::{Batching, Listed, first_batch};
-use crate::catalog::{Collection, CollectionWriter, Index};
+use crate::catalog::{Collection, CollectionWriter, Index, history};
 use crate::context::Context;
 use crate::error::{Code, Result};
 use crate::store::{Draft, View};
@@ -24,7 +24,7 @@ pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let mut reply = Writer::new();
     reply.field("numIndexesBefore", before).field("numIndexesAfter", collection.indexes.len());
     reply.field("createdCollectionAutomatically", !existed);
-    call.wrote(draft, &collection).await.map(|()| reply)
+    call.arm_expiry(draft, &collection).await.map(|()| reply)
 }
 
 /// Builds those of `specs` that the collection lacks. Asking for one that exists stores nothing.
@@ -53,8 +53,16 @@ pub async fn ensure(
     let collection = CollectionWriter::open(draft, collection, context.now).await?.collection;
     for index in &mut indexes[added] {
         *index = collection.build_index(draft, index).await?;
+        record(draft, "createIndexes", &collection, index).await?;
     }
     Collection { indexes, ..Collection::clone(&collection) }.save(draft).await
+}
+
+async fn record(draft: &mut Draft, operation: &str, collection: &Collection, index: &Index) -> Result<()> {
+    let details = |event: &mut Writer| {
+        event.begin_doc("operationDescription").begin_array("indexes").item(index.spec.as_doc()).end().end();
+    };
+    history::record(draft, operation, Some(collection), None, &details).await
 }
 
 /// Fails if `index` clashes with one of `existing` without being the same.
@@ -99,7 +107,9 @@ pub async fn drop(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         bail!(InvalidOptions, "cannot drop _id index");
     }
     for position in (1..before).rev().filter(|position| doomed.contains(position)) {
-        draft.drop_tree(collection.indexes.remove(position).tree);
+        let index = collection.indexes.remove(position);
+        draft.drop_tree(index.tree);
+        record(draft, "dropIndexes", &collection, &index).await?;
     }
     if !doomed.is_empty() {
         collection.save(draft).await?;

@@ -4,6 +4,7 @@
 //! commit. Either may be run again from the start, so a command changes nothing outside its draft.
 
 mod call;
+mod changes;
 mod collections;
 mod cursors;
 mod dispatch;
@@ -14,12 +15,14 @@ mod find;
 mod find_and_modify;
 mod gridfs;
 mod indexes;
+mod live;
 mod options;
 mod profile;
 mod queue;
 mod reply;
 mod statements;
 mod statistics;
+mod transaction;
 mod write;
 
 pub use engine::Engine;

@@ -37,7 +37,19 @@ impl Options {
     }
 }
 
-pub const GENERIC_FIELDS: &[&str] = &["writeConcern", "$readPreference", "readConcern", "maxTimeMS", "comment"];
+pub const GENERIC_FIELDS: &[&str] = &[
+    "writeConcern",
+    "$readPreference",
+    "readConcern",
+    "maxTimeMS",
+    "comment",
+    "lsid",
+    "txnNumber",
+    "startTransaction",
+    "autocommit",
+    "live",
+    "opId",
+];
 
 pub fn durability(command: Fields) -> Result<Durability> {
     let Some(concern) = command.doc("writeConcern")? else { return Ok(Durability::Strict) };

@@ -108,7 +108,7 @@ impl Engine {
             describe(call, collection.unwrap_or("$cmd"), millis, command);
             command.end();
         });
-        let request = Request { command, attachments: Vec::new(), deadline: None };
+        let request = Request::new(command);
         drop(self.enqueue(|call, draft| Box::pin(store_entry(call, draft)), request, Durability::Relaxed));
     }
 }

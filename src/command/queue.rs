@@ -217,15 +217,18 @@ impl Engine {
             }
             let call = Call::new(self, job.request.command.as_doc(), &job.request.attachments);
             let (edits_before, started) = (draft.edits(), self.profiler.start(&**self.store.host()));
-            draft.view.deadline = job.request.deadline;
-            replies.push(match (job.write)(&call, draft).await {
+            let outcome = match job.request.limit(&mut draft.view) {
+                Ok(()) => (job.write)(&call, draft).await,
+                Err(error) => Err(error),
+            };
+            replies.push(match outcome {
                 Ok(body) => Reply::success(body),
                 Err(error) if error.is_storage_fault() || draft.edits() != edits_before => {
                     return Err((position, error));
                 }
                 Err(error) => Reply::failure(&error),
             });
-            draft.view.deadline = None;
+            (draft.view.deadline, draft.view.interrupt) = (None, None);
             self.profile(&call, started);
             draft.pace(4).await.map_err(|error| (position, error))?;
         }

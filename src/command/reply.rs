@@ -26,6 +26,9 @@ impl Reply {
 pub fn describe_error(out: &mut Writer, error: &Error) {
     out.field("errmsg", error.message()).field("code", error.code().number());
     out.field("codeName", error.code().name().as_str());
+    if let Some(label) = error.label() {
+        out.begin_array("errorLabels").item(label).end();
+    }
     if let Some(extra) = error.extra() {
         out.extend(Doc::trusted(extra));
     }

@@ -99,6 +99,12 @@ pub struct Fetched {
     slice: Option<crate::catalog::Slice>,
 }
 
+impl Fetched {
+    pub fn record(&self) -> Record<'_> {
+        Record { doc: self.doc.as_doc(), slice: self.slice }
+    }
+}
+
 pub async fn fetch(view: &View, collection: &Collection, id: RecordId) -> Result<Fetched> {
     let entry = view.get(collection.tree, &id.0).await?;
     let entry = entry.ok_or_else(|| error!(InternalError, "a document went missing during a write"))?;
@@ -120,7 +126,7 @@ pub async fn update_one(
         writer.draft.pace(2).await?;
         return Ok(None);
     }
-    writer.replace(id, Record { doc: old.doc.as_doc(), slice: old.slice }, new.as_doc()).await?;
+    writer.replace(id, old.record(), new.as_doc(), update.is_replacement()).await?;
     Ok(Some(new))
 }
 

@@ -79,7 +79,7 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
             }
             writer.draft.pace(1).await?;
         }
-        call.wrote(writer.draft, &writer.collection).await?;
+        call.arm_expiry(writer.draft, &writer.collection).await?;
     }
     Ok(tally.reply(call.name))
 }

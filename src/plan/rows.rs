@@ -82,6 +82,17 @@ impl Rows {
         })
     }
 
+    /// Makes a forward scan of the collection go on to documents that are inserted after it reaches the end.
+    pub fn follow(&mut self) {
+        if let Source::Collection(scan) = &mut self.source {
+            scan.follows = true;
+        }
+    }
+
+    pub fn has_reached_limit(&self) -> bool {
+        self.to_give == 0
+    }
+
     pub fn filter(&self) -> &Filter {
         &self.query.filter
     }
@@ -108,7 +119,7 @@ impl Rows {
         // Ids that were taken earlier may belong to documents that have changed since.
         let mut conjuncts = self.query.filter.conjuncts().to_vec();
         // Sorted ones have been through the filter already, and must not be sampled twice.
-        conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.contains(&mut is_random));
+        conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.is_random());
         self.test = and(Filter::all(conjuncts), current.unexpired(view, now).await?);
         Ok(())
     }
@@ -118,7 +129,8 @@ impl Rows {
         if self.must_sort && self.to_give > 0 {
             Box::pin(self.sort(view)).await?;
         }
-        if self.to_skip > 0 && self.test.is_always() {
+        let follows = matches!(&self.source, Source::Collection(scan) if scan.follows);
+        if self.to_skip > 0 && self.test.is_always() && !follows {
             Box::pin(self.skip_unread(view)).await?;
         }
         let (mut to_skip, mut to_give) = (self.to_skip, self.to_give);
@@ -276,8 +288,4 @@ fn and(filter: Filter, also: Option<Filter>) -> Filter {
         Some(also) => Filter::all(vec![filter, also]),
         None => filter,
     }
-}
-
-fn is_random(filter: &Filter) -> bool {
-    matches!(filter, Filter::Sample(..)) || matches!(filter, Filter::Expr(expr) if expr.reads().random)
 }

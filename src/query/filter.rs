@@ -150,6 +150,13 @@ impl Filter {
         reads
     }
 
+    /// Whether the same document may match one time and not the next.
+    pub fn is_random(&self) -> bool {
+        self.contains(&mut |part| {
+            matches!(part, Filter::Sample(..)) || matches!(part, Filter::Expr(expr) if expr.reads().random)
+        })
+    }
+
     /// Whether the answer may depend on this top-level field.
     pub fn reads_field(&self, name: &str) -> bool {
         let reads = self.reads();

@@ -80,7 +80,9 @@ impl Store {
             }
         };
         let batch = Self::batch_for(&mut draft, &revision);
-        let outcome = match self.pager.backend.write(batch).await {
+        // Other tabs hear of it twice: now, in case this one is closed before the commit ends, and when it has ended.
+        let announce = async { self.lease.post(Signal::Committed) };
+        let outcome = match futures_util::future::join(self.pager.backend.write(batch), announce).await.0 {
             Err(error) if error.code() == Code::StorageDisconnected => self.look_up(&revision, error).await,
             outcome => outcome,
         };

@@ -17,6 +17,8 @@ const BYTES_PER_TRANSACTION: usize = 4 << 20;
 /// A tree with more edits than this in one commit has its pages written instead of its edits logged.
 const MAX_LOGGED_BYTES: usize = 2 << 20;
 
+const MAX_PRIVATE_BYTES: usize = 256 << 20;
+
 pub struct Draft {
     pub view: View,
     /// Keeps the revision that this builds on from being collected.
@@ -31,6 +33,7 @@ pub struct Draft {
     unsaved_bytes: usize,
     pub(super) has_spilled: bool,
     edits: u64,
+    is_private: bool,
 }
 
 impl Deref for Draft {
@@ -70,8 +73,14 @@ impl Draft {
             unsaved_bytes: 0,
             has_spilled: false,
             edits: 0,
+            is_private: false,
             view,
         }
+    }
+
+    /// A draft that is never committed, and so can be open beside any other. It keeps all its changes in memory.
+    pub fn private(view: View) -> Draft {
+        Draft { is_private: true, ..Draft::new(view) }
     }
 
     /// Grows with every change, so that callers can tell whether some step changed anything.
@@ -133,9 +142,9 @@ impl Draft {
 
     pub fn create_tree(&mut self) -> TreeId {
         self.edits += 1;
-        let state = self.state_mut();
-        state.trees_allocated += 1;
-        TreeId(TreeId::FIRST_ALLOCATED.0 + state.trees_allocated - 1)
+        let tree = self.next_tree();
+        self.state_mut().trees_allocated += 1;
+        tree
     }
 
     /// Drops an allocated tree with its segments, without reading any of it.
@@ -173,6 +182,12 @@ impl Draft {
 
     async fn breathe_and_spill(&mut self) -> Result<()> {
         self.view.breathe().await?;
+        if self.is_private {
+            if self.state.dirty_bytes().saturating_sub(self.base.dirty_bytes()) > MAX_PRIVATE_BYTES {
+                crate::bail!(TransactionTooLargeForCache, "a transaction may change at most 256 MB of pages; split it");
+            }
+            return Ok(());
+        }
         // The largest first: that is mostly a tree of documents, whose pages will not be changed again.
         while self.state.dirty_bytes() > self.pager.budget / 2
             && let Some(&(largest, _)) = self.state.trees.iter().max_by_key(|(_, tree)| tree.dirty_bytes)

@@ -8,6 +8,7 @@ mod backend;
 mod bytes;
 mod cache;
 mod commit;
+mod diff;
 mod draft;
 mod edit;
 mod event;

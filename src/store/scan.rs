@@ -34,6 +34,8 @@ pub struct Scan {
     backward: bool,
     /// Leaves to read with the next one. It grows as the scan proves long.
     ahead: usize,
+    /// Whether it stays open at its end, for entries that later views add.
+    pub follows: bool,
 }
 
 /// Entries of one leaf, in the scan's order. Never empty.
@@ -64,7 +66,7 @@ impl Run {
 
 impl Scan {
     pub fn new(tree: TreeId, range: KeyRange, backward: bool) -> Scan {
-        Scan { tree, range, backward, ahead: 0 }
+        Scan { tree, range, backward, ahead: 0, follows: false }
     }
 
     pub fn all(tree: TreeId) -> Scan {
@@ -101,7 +103,7 @@ impl Scan {
     /// Moves past the first `count` entries of a run from [`Scan::peek`].
     pub fn pass(&mut self, run: &Run, count: usize) {
         if count == run.len() {
-            if run.is_last {
+            if run.is_last && !self.follows {
                 self.range.end = Some(Vec::new());
                 return;
             }

@@ -1,6 +1,6 @@
 //! This tab's copy of the stored state, and how it is kept current while other tabs write.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
 use futures_util::lock::Mutex;
@@ -42,6 +42,7 @@ pub struct Store {
     checking: Mutex<()>,
     checks_begun: Cell<u64>,
     checks_passed: Cell<u64>,
+    on_change: OnceCell<Box<dyn Fn()>>,
     /// Garbage of revisions up to this one is deleted.
     pub(super) collected_through: Cell<u64>,
     pub(super) listener: RefCell<Option<Listener>>,
@@ -61,6 +62,7 @@ impl Store {
             checking: Mutex::new(()),
             checks_begun: Cell::new(0),
             checks_passed: Cell::new(0),
+            on_change: OnceCell::new(),
             collected_through: Cell::new(0),
             listener: RefCell::default(),
         });
@@ -68,8 +70,12 @@ impl Store {
             let store = Rc::downgrade(&store);
             tabs.listen(Some(Box::new(move |signal| {
                 if let Some(store) = store.upgrade() {
-                    store.is_behind.set(store.is_behind.get() || signal == Signal::Committed);
                     store.lease.hear(signal);
+                    // A page that was hidden or frozen may have missed messages.
+                    if matches!(signal, Signal::Committed | Signal::Hidden) {
+                        store.is_behind.set(true);
+                        store.tell_of_change();
+                    }
                 }
             })));
         }
@@ -78,6 +84,17 @@ impl Store {
 
     pub fn host(&self) -> &Rc<dyn Host> {
         &self.pager.host
+    }
+
+    /// `listener` is called when there is, or may be, a newer view. It must not use the store before it returns.
+    pub fn on_change(&self, listener: Box<dyn Fn()>) {
+        let _ = self.on_change.set(listener);
+    }
+
+    fn tell_of_change(&self) {
+        if let Some(listener) = self.on_change.get() {
+            listener();
+        }
     }
 
     /// Lets the event loop turn if this task has run long.
@@ -220,6 +237,7 @@ impl Store {
             retired.retain(|state| state.strong_count() > 0);
             retired.push(Rc::downgrade(&old));
         }
+        self.tell_of_change();
     }
 
     /// The oldest revision that a view in this tab is reading.

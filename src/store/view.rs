@@ -51,6 +51,26 @@ impl View {
         self.state.revision
     }
 
+    /// Whether both show the very same state.
+    pub fn is_same(&self, other: &View) -> bool {
+        Rc::ptr_eq(&self.state, &other.state)
+    }
+
+    /// False if storage was cleared between this view and a `later` one.
+    pub fn is_of_same_database(&self, later: &View) -> bool {
+        self.revision() == 0 || self.state.database_id == later.state.database_id
+    }
+
+    /// The id that the next new tree will get.
+    pub fn next_tree(&self) -> TreeId {
+        TreeId(TreeId::FIRST_ALLOCATED.0 + self.state.trees_allocated)
+    }
+
+    /// The last number that the tree's sequence gave.
+    pub fn sequence(&self, tree: TreeId) -> u64 {
+        self.state.tree(tree).map_or(0, |tree| tree.sequence)
+    }
+
     pub fn count(&self, tree: TreeId) -> u64 {
         self.state.tree(tree).map_or(0, |tree| tree.count())
     }
@@ -75,6 +95,10 @@ impl View {
 
     pub async fn breathe(&self) -> Result<()> {
         self.pager.pace.breathe().await;
+        self.check_limits()
+    }
+
+    pub fn check_limits(&self) -> Result<()> {
         if self.interrupt.as_ref().is_some_and(|interrupt| interrupt.get()) {
             bail!(Interrupted, "the operation was aborted");
         }

@@ -38,7 +38,7 @@ impl Stage {
         }))
     }
 
-    pub(super) fn of_update(stage: Value, context: &Context) -> Result<Stage> {
+    pub fn of_update(stage: Value, context: &Context) -> Result<Stage> {
         let Some(fields) = stage.as_doc() else { bail!(TypeMismatch, "a stage is a document, not {stage}") };
         let (Some(only), None) = (fields.first(), fields.iter().nth(1)) else {
             bail!(Location(40323), "a stage must have exactly one field: {stage}")

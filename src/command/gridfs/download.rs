@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Bucket, where_equal};
+use super::Bucket;
 use crate::catalog::{CHUNK_DATA, Slice};
-use crate::command::call::Call;
+use crate::command::call::{Call, where_equal};
 use crate::error::Result;
 use crate::plan::{Flow, Query, Row};
 use crate::query::Filter;

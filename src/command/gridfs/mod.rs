@@ -9,14 +9,11 @@ mod upload;
 pub use download::read_file;
 pub use upload::{abort_upload, delete_abandoned, next_abandonment, put_part};
 
-use super::call::Call;
+use super::call::{Call, where_equal};
 use super::statements::find_targets;
-use crate::context::Context;
 use crate::error::Result;
-use crate::plan::Query;
-use crate::query::Filter;
 use crate::store::{Draft, View};
-use crate::value::{DocBuf, Fields, Value, Writer};
+use crate::value::{Fields, Value, Writer};
 
 struct Bucket {
     name: String,
@@ -29,12 +26,6 @@ impl Bucket {
         let bucket = Bucket { name: name.into(), files: format!("{name}.files"), chunks: format!("{name}.chunks") };
         crate::catalog::check_writable_name(&bucket.chunks).map(|()| bucket)
     }
-}
-
-/// The documents whose `field` equals `value`, whatever operators the value may look like.
-fn where_equal(context: &Context, field: &str, value: Value) -> Result<Query> {
-    let filter = DocBuf::build(|filter| _ = filter.begin_doc(field).field("$eq", value).end());
-    Ok(Query { needs_chunk_data: false, ..Query::new(Filter::compile(filter.as_doc(), context)?, context.collation) })
 }
 
 async fn count_where(call: &Call<'_>, view: &View, name: &str, field: &str, value: Value<'_>) -> Result<u64> {

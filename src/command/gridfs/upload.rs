@@ -100,9 +100,16 @@ pub async fn put_part(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         return Err(upload.cut_off());
     }
 
+    // The same ids each time that this runs, so that a transaction finds its own chunks again when it commits.
+    let [_, _, _, _, first_id @ ..] =
+        xxhash_rust::xxh3::xxh3_128(&key::of(upload.token, Collation::BINARY)).to_be_bytes();
     let chunk = |n: u64| {
+        let (mut id, [a, b, c, d]) = (first_id, ((first + n) as u32).to_be_bytes());
+        id[..4].copy_from_slice(&((call.context.now / 1000) as u32).to_be_bytes());
+        id[9..].copy_from_slice(&[b, c, d]);
+        id[8] ^= a;
         DocBuf::build(|chunk| {
-            chunk.field("_id", Value::ObjectId(&call.engine.object_ids.generate(call.context.now)));
+            chunk.field("_id", Value::ObjectId(&id));
             chunk
                 .field("files_id", upload.id)
                 .field("n", first + n)
@@ -131,7 +138,7 @@ pub async fn put_part(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     call.writer(draft, files.clone()).await?.insert(Doc::trusted(&with_id(call, file.as_doc())?)).await?;
     draft.delete(UPLOADS, &upload.marker_key()).await?;
     reply.field("file", file.as_doc());
-    call.wrote(draft, &files).await.map(|()| reply)
+    call.arm_expiry(draft, &files).await.map(|()| reply)
 }
 
 pub async fn abort_upload(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {

@@ -1,0 +1,316 @@
+//! Transactions. Each runs on a private draft of the revision that it started in, and holds no lock.
+//!
+//! Its commit is one write like any other, which makes the same changes on the newest state. If a document, unique
+//! key or collection that it wrote has been changed by someone else, that write fails with `WriteConflict`.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use futures_channel::oneshot;
+use futures_util::future::LocalBoxFuture;
+use rustc_hash::FxHashMap;
+
+use super::call::{Call, where_equal};
+use super::dispatch::{Handler, Write};
+use super::engine::Request;
+use super::statements::find_targets;
+use super::{Engine, Reply};
+use crate::catalog::{Collection, CollectionWriter, Record, Version, Written};
+use crate::error::{Code, Error, Result};
+use crate::store::{Draft, Freshness, View};
+use crate::value::{Doc, DocBuf, Fields, Writer};
+use crate::{bail, error};
+
+/// A transaction's changes stay in memory until it commits, as pages and as its write set.
+const MAX_BYTES: usize = 256 << 20;
+
+/// Commands that are made again from the documents that they changed. Any other write is run again as a command.
+const DOCUMENT_WRITES: &[&str] = &["insert", "update", "delete", "batchWrite", "findAndModify", "deleteFile"];
+
+/// A session's id and a transaction's number.
+type Key = (Vec<u8>, i64);
+
+enum Step {
+    Documents(Vec<Written>),
+    Command {
+        write: Write,
+        request: Request,
+        now: i64,
+        /// The collections that it names, as the transaction saw them just before.
+        saw: Vec<(String, Option<Rc<Collection>>)>,
+    },
+}
+
+#[derive(Default)]
+struct Transaction {
+    /// Taken out by the command that is running.
+    draft: RefCell<Option<Draft>>,
+    steps: RefCell<Vec<Step>>,
+    step_bytes: Cell<usize>,
+    /// Trees from this one on were made by the transaction.
+    first_own_tree: Cell<u32>,
+    /// The error that ended it.
+    failure: RefCell<Option<Error>>,
+    /// Resolves when the latest command has ended, so that commands run in the order of their calls.
+    latest: RefCell<Option<oneshot::Receiver<()>>>,
+}
+
+#[derive(Default)]
+pub struct Transactions(RefCell<FxHashMap<Key, Rc<Transaction>>>);
+
+impl Transactions {
+    pub fn clear(&self) {
+        self.0.take();
+    }
+}
+
+fn key(command: Fields) -> Result<Key> {
+    Ok((command.need("lsid", Fields::doc)?.bytes().to_vec(), command.need("txnNumber", Fields::integer)?))
+}
+
+fn transient(error: Error) -> Error {
+    error.with_label("TransientTransactionError")
+}
+
+fn conflict(what: std::fmt::Arguments) -> Error {
+    transient(error!(WriteConflict, "{what} was changed by another write after this transaction began; run it again"))
+}
+
+fn not_open() -> Error {
+    transient(error!(NoSuchTransaction, "the transaction is not open: it has ended, or the engine was restarted"))
+}
+
+impl Engine {
+    /// Runs a command that has a `txnNumber`, `commitTransaction` and `abortTransaction` among them.
+    pub(super) fn run_in_transaction(
+        self: &Rc<Self>,
+        handler: Handler,
+        request: Request,
+    ) -> Result<LocalBoxFuture<'static, Reply>> {
+        let fields = Fields::new(request.command.as_doc(), "a command in a transaction");
+        let (key, is_first, mut open) =
+            (key(fields)?, fields.flag("startTransaction")?, self.transactions.0.borrow_mut());
+        if is_first {
+            open.insert(
+                key.clone(),
+                Rc::new(Transaction { latest: self.queue.barrier().into(), ..Transaction::default() }),
+            );
+        }
+        let (engine, transaction) = (self.clone(), open.get(&key).ok_or_else(not_open)?.clone());
+        let (ended, has_ended) = oneshot::channel();
+        let earlier = transaction.latest.replace(Some(has_ended));
+        let running = self.running.borrow().clone();
+        Ok(Box::pin(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            let reply = match (request.command.as_doc().first().map(|first| first.name), handler) {
+                (Some("abortTransaction"), _) => Ok(Reply::success(Writer::new())),
+                (Some("commitTransaction"), _) => engine.commit_transaction(&transaction, request).await,
+                _ => return transaction.run(&engine, handler, request, is_first).await,
+            };
+            engine.transactions.0.borrow_mut().remove(&key);
+            transaction.failure.replace(Some(not_open()));
+            drop((ended, running));
+            reply.unwrap_or_else(|error| Reply::failure(&error))
+        }))
+    }
+
+    async fn commit_transaction(self: &Rc<Self>, transaction: &Transaction, request: Request) -> Result<Reply> {
+        transaction.check_alive()?;
+        // Its pages are not needed to make the changes again.
+        transaction.draft.take();
+        if transaction.steps.borrow().is_empty() {
+            return Ok(Reply::success(Writer::new()));
+        }
+        let durability = super::options::durability(Fields::new(request.command.as_doc(), "commitTransaction"))?;
+        Ok(self.enqueue(|call, draft| Box::pin(apply(call, draft)), request, durability).await)
+    }
+}
+
+impl Transaction {
+    fn check_alive(&self) -> Result<()> {
+        match &*self.failure.borrow() {
+            Some(cause) => Err(transient(error!(NoSuchTransaction, "the transaction was aborted: {cause}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// As on the server, any error ends the transaction, so that none of it is stored without the rest.
+    async fn run(&self, engine: &Rc<Engine>, handler: Handler, request: Request, is_first: bool) -> Reply {
+        if let Err(error) = self.check_alive() {
+            return Reply::failure(&error);
+        }
+        let (reply, failure) = match self.attempt(engine, handler, request, is_first).await {
+            Ok(reply) => {
+                let first_error =
+                    reply.body.as_doc().element("writeErrors").and_then(|errors| errors.children()?.first());
+                let message = first_error.and_then(|error| error.children()?.get("errmsg")?.as_str());
+                let failure = message.map(|message| Error::new(Code::NoSuchTransaction, message));
+                (reply, failure)
+            }
+            Err(error) if error.is_passing() => {
+                let error = transient(error!(SnapshotUnavailable, "the transaction's snapshot was lost: {error}"));
+                (Reply::failure(&error), Some(error))
+            }
+            Err(error) => (Reply::failure(&error), Some(error)),
+        };
+        if self.failure.replace(failure).is_none() && self.check_alive().is_err() {
+            self.draft.take();
+            self.steps.take();
+        }
+        reply
+    }
+
+    async fn attempt(&self, engine: &Rc<Engine>, handler: Handler, request: Request, is_first: bool) -> Result<Reply> {
+        engine.store.breathe().await;
+        let mut draft = match self.draft.take() {
+            None if is_first => {
+                let snapshot = engine.store.view(Freshness::Latest).await?;
+                self.first_own_tree.set(snapshot.next_tree().0);
+                Draft::private(snapshot)
+            }
+            draft => draft.ok_or_else(not_open)?,
+        };
+        if !draft.is_of_same_database(&engine.store.last_known()) {
+            bail!(StaleSnapshot, "storage was cleared");
+        }
+        request.limit(&mut draft.view)?;
+        let mut call = Call::new(engine, request.command.as_doc(), &request.attachments);
+        let (edits_before, mut saw) = (draft.edits(), Vec::new());
+        let body = match handler {
+            Handler::Read(read) => read(&call, &draft).await?,
+            Handler::Write(write) if DOCUMENT_WRITES.contains(&call.name) => {
+                call.journal = Some(Rc::default());
+                write(&call, &mut draft).await?
+            }
+            Handler::Write(write) => {
+                for name in named_collections(&call, &draft).await? {
+                    saw.push((name.clone(), call.collection(&draft, &name).await?));
+                }
+                write(&call, &mut draft).await?
+            }
+            Handler::Control(_) => {
+                bail!(OperationNotSupportedInTransaction, "{} cannot run in a transaction", call.name)
+            }
+        };
+        let reply = Reply { attachments: call.reply_attachments.take(), ..Reply::success(body) };
+        let (journal, now) = (call.journal.map(|journal| journal.take()), call.context.now);
+        let (step, bytes) = match (handler, journal) {
+            (_, Some(written)) => {
+                let size = |written: &Written| 128 + written.new.as_ref().map_or(0, |new| new.as_doc().bytes().len());
+                let bytes = written.iter().map(size).sum();
+                (Some(Step::Documents(written)).filter(|_| bytes > 0), bytes)
+            }
+            (Handler::Write(write), None) if draft.edits() != edits_before => {
+                (Some(Step::Command { write, request, now, saw }), 0)
+            }
+            _ => (None, 0),
+        };
+        self.steps.borrow_mut().extend(step);
+        self.step_bytes.set(self.step_bytes.get() + bytes);
+        if self.step_bytes.get() > MAX_BYTES {
+            bail!(TransactionTooLargeForCache, "a transaction may hold at most 256 MB of written documents; split it");
+        }
+        self.draft.replace(Some(draft));
+        Ok(reply)
+    }
+}
+
+/// The collections that a command on whole collections may change.
+async fn named_collections(call: &Call<'_>, view: &View) -> Result<Vec<String>> {
+    Ok(match call.name {
+        "aggregate" => bail!(OperationNotSupportedInTransaction, "$out and $merge cannot run in a transaction"),
+        "dropDatabase" => {
+            call.engine.catalog.all(view).await?.iter().map(|collection| collection.name.clone()).collect()
+        }
+        "renameCollection" => {
+            let local = |field| Some(call.fields.get(field)?.as_str()?.strip_prefix(&call.namespace(""))?.to_owned());
+            [call.name, "to"].into_iter().filter_map(local).collect()
+        }
+        "drop" | "collMod" | "dropIndexes" => vec![call.target()?.into()],
+        "create" | "createIndexes" | "reIndex" | "putFilePart" | "abortUpload" => Vec::new(),
+        other => bail!(OperationNotSupportedInTransaction, "{other} cannot run in a transaction"),
+    })
+}
+
+/// Checks that a collection is what the transaction saw, apart from its documents.
+/// One that the transaction itself made has another uuid each time, and may have been made by someone else meanwhile.
+fn check_unchanged(name: &str, saw: Option<&Collection>, now: Option<&Collection>, is_own: bool) -> Result<()> {
+    let is_same = match (saw, now) {
+        (Some(_), Some(_)) if is_own => true,
+        (Some(saw), Some(now)) => saw.uuid == now.uuid && saw.is_defined_like(now),
+        (saw, now) => saw.is_none() && now.is_none(),
+    };
+    if is_same { Ok(()) } else { Err(conflict(format_args!("the collection '{name}'"))) }
+}
+
+/// The write that commits a transaction.
+async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let transaction = call.engine.transactions.0.borrow().get(&key(call.fields)?).cloned().ok_or_else(not_open)?;
+    let steps = transaction.steps.take();
+    let outcome = apply_steps(call, draft, &transaction, &steps).await;
+    // This write runs again if its commit loses to another tab.
+    transaction.steps.replace(steps);
+    outcome.map(|()| Writer::new()).map_err(|error| match error.code() {
+        Code::DuplicateKey | Code::NamespaceExists => {
+            transient(error!(WriteConflict, "another write came first: {error}"))
+        }
+        _ => error,
+    })
+}
+
+async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
+    let is_own = |collection: &Collection| collection.tree.0 >= transaction.first_own_tree.get();
+    for step in steps {
+        match step {
+            Step::Documents(all) => {
+                for written in all.chunk_by(|a, b| a.collection.tree == b.collection.tree) {
+                    let saw = &*written[0].collection;
+                    let now = match is_own(saw) {
+                        true => Some(call.engine.catalog.get_or_create(draft, &saw.name).await?),
+                        false => call.collection(draft, &saw.name).await?,
+                    };
+                    check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
+                    let mut writer = call.writer(draft, now.ok_or_else(not_open)?).await?;
+                    for written in written {
+                        apply_written(call, &mut writer, written).await?;
+                    }
+                    call.arm_expiry(writer.draft, &writer.collection).await?;
+                }
+            }
+            Step::Command { write, request, now, saw } => {
+                for (name, saw) in saw {
+                    let current = call.collection(draft, name).await?;
+                    check_unchanged(name, saw.as_deref(), current.as_deref(), saw.as_deref().is_some_and(is_own))?;
+                }
+                let mut again = Call::new(call.engine, request.command.as_doc(), &request.attachments);
+                again.context.now = *now;
+                write(&again, draft).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
+    writer.skips_validation = written.skips_validation;
+    let new = written.new.as_ref().map(DocBuf::as_doc);
+    let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
+    let context = call.context_for(call.fields, Some(&writer.collection))?;
+    let changed = || conflict(format_args!("the document {{ _id: {} }} in '{}'", id.value(), written.collection.name));
+    let found = find_targets(call, writer, &where_equal(&context, "_id", id.value())?).await?;
+    let &[record_id] = &found[..] else { return Err(changed()) };
+    let entry = writer.draft.get(writer.collection.tree, &record_id.0).await?;
+    if entry.is_none_or(|entry| Version::of(Record::read(entry.value())) != *version) {
+        return Err(changed());
+    }
+    let Some(new) = new else { return writer.delete(record_id).await };
+    let old = super::statements::fetch(writer.draft, &writer.collection, record_id).await?;
+    writer.replace(record_id, old.record(), new, written.is_replacement).await
+}
+
+/// `commitTransaction` and `abortTransaction` outside a transaction.
+pub fn refuse_outside(call: &Call) -> Result<Writer> {
+    bail!(InvalidOptions, "{} needs the lsid and txnNumber of a transaction", call.name)
+}
