@@ -109,7 +109,8 @@ class Decoder {
       while (bytes[this.at++] > 0);
       array.push(raw && tag === Tag.Document ? this.rawDocument() : this.value(tag, holder));
     }
-    return array;
+    // `push` reserves room for some sixteen elements, which a short array would carry for life.
+    return array.length < 8 ? array.slice() : array;
   }
 
   private rawDocument(): Uint8Array {
