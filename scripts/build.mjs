@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { embed } from './embed.mjs';
 import { npmPackages, root, run, runTool, rust, WASM_TARGET, wasmBindgen } from './setup.mjs';
 
 const dev = process.argv.includes('--dev');
@@ -43,8 +44,10 @@ const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => join(root, 'pkg/src', file));
 
-await step('bundle', [glue, wasm, ...sources], join(dist, 'index.js'), async () => {
+await step('bundle', [glue, wasm, join(root, 'scripts/embed.mjs'), ...sources], join(dist, 'index.js'), async () => {
   const { build } = await import('esbuild');
+  const embedded = join(generated, 'embedded.js');
+  writeFileSync(embedded, embed(readFileSync(wasm)));
   await build({
     entryPoints: [join(root, 'pkg/src/index.ts')],
     outdir: dist,
@@ -55,8 +58,7 @@ await step('bundle', [glue, wasm, ...sources], join(dist, 'index.js'), async () 
     minifySyntax: true,
     // The app's own copy, so that `instanceof ObjectId` holds on both sides.
     external: ['bson'],
-    alias: { 'generated-glue': glue, 'generated-wasm': wasm },
-    loader: { '.wasm': 'base64' },
+    alias: { 'generated-glue': glue, 'generated-wasm': embedded },
   });
 });
 

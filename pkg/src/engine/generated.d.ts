@@ -1,8 +1,8 @@
 // What the build makes from the Rust crate; scripts/build.mjs maps these two names to files.
 
 declare module 'generated-wasm' {
-  const base64: string;
-  export default base64;
+  const embedded: { firstCharacter: number; digits: number; byRank: number[]; size: number; text: string };
+  export default embedded;
 }
 
 declare module 'generated-glue' {
