@@ -270,7 +270,7 @@ export class Collection<in out T extends Document = Document> {
   }
 
   listIndexes(options?: Options.CursorOptions): CommandCursor<Results.IndexDescriptionInfo> {
-    return new CommandCursor(this.caller, { listIndexes: this.collectionName }, options);
+    return new CommandCursor(this.caller, { listIndexes: this.collectionName }, { ...options, raw: false });
   }
 
   indexes(options?: Options.CursorOptions & { full?: true }): Promise<Results.IndexDescriptionInfo[]>;
@@ -295,7 +295,10 @@ export class Collection<in out T extends Document = Document> {
 
   async options(options?: Options.OperationOptions): Promise<Document> {
     const command = { listCollections: 1, filter: { name: this.collectionName } };
-    const [info] = await new CommandCursor<Results.CollectionInfo>(this.caller, command, options).toArray();
+    const [info] = await new CommandCursor<Results.CollectionInfo>(this.caller, command, {
+      ...options,
+      raw: false,
+    }).toArray();
     if (!info) throw new MongoAPIError(`collection ${this.namespace} not found`);
     return info.options ?? {};
   }

@@ -91,7 +91,7 @@ export class Db<out S extends Schema<S> = AnySchema> {
   }
 
   async collections(options?: Options.ListCollectionsOptions): Promise<Collection[]> {
-    const infos = await this.listCollections({}, { ...options, nameOnly: true }).toArray();
+    const infos = await this.listCollections({}, { ...options, nameOnly: true, raw: false }).toArray();
     return infos.map(({ name }) => new Collection(this.caller, name));
   }
 
@@ -159,7 +159,7 @@ export class Db<out S extends Schema<S> = AnySchema> {
     return this;
   }
 
-  /** Lets calls that were already made finish, and refuses later ones. Other handles on the name stay open. */
+  /** Lets commands that were already sent finish, and refuses later ones. Other handles on the name stay open. */
   close(): Promise<void> {
     return this.caller.connection.close();
   }
