@@ -83,6 +83,7 @@ codes! {
     CommandNotSupported = 115,
     DocumentValidationFailure = 121,
     ExceededMemoryLimit = 146,
+    IncompatibleCollationVersion = 161,
     InvalidPipelineOperator = 168,
     CannotIndexParallelArrays = 171,
     QueryPlanKilled = 175,

@@ -58,7 +58,7 @@ impl<'a> Search<'_, 'a> {
             }
             match item.kind {
                 _ if part.position != Some(at) => None,
-                _ if rest.is_empty() => self.offer(Some(item), Some(at)),
+                _ if rest.is_empty() => self.offer(Some(item), None),
                 Type::Doc => self.in_doc(fields, rest),
                 Type::Array => self.in_array(item, rest),
                 _ => None,

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod collation;
+mod collation_key;
 mod compare;
 mod decimal;
 mod decimal_arithmetic;
@@ -13,6 +14,7 @@ mod display;
 mod document;
 mod fields;
 pub mod key;
+pub mod letters;
 mod number;
 mod object_id;
 mod path;

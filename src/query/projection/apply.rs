@@ -58,12 +58,7 @@ impl Run<'_> {
                 continue;
             };
             let rule = &node.children[place].1;
-            let comes_later = match rule {
-                Rule::Compute(_) | Rule::ElemMatch(_) => includes,
-                Rule::Nested(_) => includes && element.children().is_none(),
-                _ => false,
-            };
-            if !comes_later {
+            if !(includes && matches!(rule, Rule::Compute(_) | Rule::ElemMatch(_))) {
                 written.insert(place);
                 self.field(rule, element.name, Some(element), out)?;
             }

@@ -62,7 +62,8 @@ struct Parser<'a> {
     /// Settled by the first field that only one mode allows.
     mode: Option<Mode>,
     has_elem_match: bool,
-    has_slice_or_meta: bool,
+    has_slice: bool,
+    has_meta: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -76,7 +77,8 @@ impl<'a> Parser<'a> {
             positional: None,
             mode: None,
             has_elem_match: false,
-            has_slice_or_meta: false,
+            has_slice: false,
+            has_meta: false,
         }
     }
 
@@ -89,8 +91,8 @@ impl<'a> Parser<'a> {
         let includes = match id {
             _ if dialect == Dialect::AddFields => false,
             Some(Rule::Keep) => true,
-            _ if parser.has_elem_match => true,
-            _ => dialect == Dialect::Project && parser.has_slice_or_meta,
+            _ if parser.has_slice => false,
+            _ => parser.has_elem_match || dialect == Dialect::Project && parser.has_meta,
         };
         let mode = parser.mode.unwrap_or(if includes { Mode::Include } else { Mode::Exclude });
         if mode == Mode::Include && id.is_none() {
@@ -166,11 +168,11 @@ impl<'a> Parser<'a> {
         match (self.dialect, operator.name, slice(operator.value())) {
             (Dialect::Find, "$elemMatch", _) => return self.elem_match(path, operator),
             (Dialect::Find, "$slice", Some(rule)) => {
-                self.has_slice_or_meta = true;
+                self.has_slice = true;
                 return Ok(rule);
             }
             (Dialect::AddFields, ..) => {}
-            (_, "$meta", _) => self.has_slice_or_meta = true,
+            (_, "$meta", _) => self.has_meta = true,
             _ => self.settle(Mode::Include, path.as_str(), 31252)?,
         }
         self.expression(whole)
