@@ -229,7 +229,7 @@ impl<'c> Parser<'c> {
     pub fn list(&mut self, name: &str, spec: Value, least: u8, most: u8) -> Result<Vec<Node>> {
         let arguments = spec.as_array().map_or_else(|| vec![Some(spec)], |items| items.values().map(Some).collect());
         let (arguments, count) = (self.optional(&arguments)?, arguments.len());
-        if least == most && count != least.into() {
+        if least == most && count != usize::from(least) {
             bail!(Location(16020), "{name} takes exactly {least} arguments, but was given {count}");
         } else if count < least.into() && most == u8::MAX {
             let code = if name == "$ifNull" { 1257300 } else { 17045 };
