@@ -89,6 +89,7 @@ codes! {
     QueryPlanKilled = 175,
     AmbiguousIndexKeyPattern = 181,
     InvalidIndexSpecificationOption = 197,
+    CannotBuildIndexKeys = 201,
     QueryFeatureNotAllowed = 224,
     NotImplemented = 238,
     ConversionFailure = 241,

@@ -1,5 +1,6 @@
 //! One index: its specification, checked and compiled, and the keys that it gives a document.
 
+use super::Special;
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, KeyKind, KeyPattern, Keys};
@@ -29,7 +30,9 @@ pub struct Index {
     /// As `listIndexes` shows it.
     pub spec: DocBuf,
     pub tree: TreeId,
+    /// Empty in a special index.
     pub pattern: KeyPattern,
+    pub special: Option<Special>,
     /// Bit `n` is set once field `n` has met an array in any document.
     pub multikey: u32,
     pub unique: bool,
@@ -45,10 +48,12 @@ pub struct Index {
 impl Index {
     /// `context.collation` is used if the specification names none. The index has no tree yet.
     pub fn parse(spec: Doc, context: &Context) -> Result<Index> {
-        let fields = Fields::new(spec, "an index").allow_or(&[OPTIONS], Code::InvalidIndexSpecificationOption)?;
+        let known = [OPTIONS, Special::OPTIONS[0], Special::OPTIONS[1]];
+        let fields = Fields::new(spec, "an index").allow_or(&known, Code::InvalidIndexSpecificationOption)?;
         let key = fields.doc("key")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'key'"))?;
         let name = fields.string("name")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'name'"))?;
-        let pattern = KeyPattern::parse(key)?;
+        let special = Special::parse(key, fields)?;
+        let pattern = if special.is_some() { KeyPattern::default() } else { KeyPattern::parse(key)? };
         let is_id =
             matches!(&pattern.fields[..], [only] if only.path.as_str() == "_id" && only.kind != KeyKind::Hashed);
         if is_id {
@@ -63,6 +68,13 @@ impl Index {
             bail!(CannotCreateIndex, "an index name cannot be empty or hold a zero byte");
         }
         let collation = fields.doc("collation")?.map_or(Ok(context.collation), Collation::parse)?;
+        let key = match &special {
+            Some(Special::Text(_)) if collation != Collation::BINARY => {
+                bail!(CannotCreateIndex, "a text index has no collation; give it collation: {{ locale: \"simple\" }}")
+            }
+            Some(Special::Text(text)) => text.key.as_doc(),
+            _ => key,
+        };
         let (unique, sparse) = (is_id || fields.loose_flag("unique")?, fields.loose_flag("sparse")?);
         let refuses_duplicates = unique || fields.loose_flag("prepareUnique")?;
         if refuses_duplicates && pattern.fields.iter().any(|field| field.kind == KeyKind::Hashed) {
@@ -80,9 +92,10 @@ impl Index {
         let name = if is_id { ID_INDEX } else { name };
         Ok(Index {
             name: name.into(),
-            spec: describe(fields, key, name, seconds, collation)?,
+            spec: describe(fields, key, name, seconds, collation, special.as_ref())?,
             tree: TreeId(0),
             pattern,
+            special,
             multikey: 0,
             unique,
             refuses_duplicates,
@@ -101,6 +114,10 @@ impl Index {
 
     pub fn is_id(&self) -> bool {
         self.name == ID_INDEX
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.special, Some(Special::Text(_)))
     }
 
     pub fn key(&self) -> Doc<'_> {
@@ -135,12 +152,16 @@ impl Index {
                 keys.clear();
                 Ok(())
             }
-            _ => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
+            _ => match &self.special {
+                Some(special) => special.write_keys(doc, keys),
+                None => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
+            },
         }
     }
 
     pub(super) fn reads_field(&self, name: &str) -> bool {
         self.pattern.fields.iter().any(|field| *field.path.parts()[0].name == *name)
+            || self.special.as_ref().is_some_and(|special| special.reads_field(name))
             || self.partial.as_ref().is_some_and(|partial| partial.reads_field(name))
     }
 
@@ -166,7 +187,14 @@ fn parse_lifetime(fields: Fields, pattern: &KeyPattern) -> Result<Option<i32>> {
     Ok(seconds)
 }
 
-fn describe(fields: Fields, key: Doc, name: &str, seconds: Option<i32>, collation: Collation) -> Result<DocBuf> {
+fn describe(
+    fields: Fields,
+    key: Doc,
+    name: &str,
+    seconds: Option<i32>,
+    collation: Collation,
+    special: Option<&Special>,
+) -> Result<DocBuf> {
     let mut spec = Writer::new();
     spec.field("v", 2).field("key", key).field("name", name);
     for option in OPTIONS {
@@ -183,5 +211,6 @@ fn describe(fields: Fields, key: Doc, name: &str, seconds: Option<i32>, collatio
     if let Some(collation) = collation.describe() {
         spec.field("collation", collation.as_doc());
     }
+    spec.extend(special.map_or(Doc::EMPTY, Special::options));
     Ok(spec.finish())
 }

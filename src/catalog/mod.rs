@@ -13,6 +13,7 @@ mod journal;
 mod record;
 mod segments;
 mod settings;
+mod special;
 mod writer;
 
 pub use collection::{Collection, check_name, check_writable_name};
@@ -22,6 +23,7 @@ pub use journal::{Version, Written};
 pub use record::{Record, RecordId};
 pub use segments::{CHUNK_DATA, Slice};
 pub use settings::{Capped, Settings};
+pub use special::Special;
 pub use writer::CollectionWriter;
 
 use crate::store::TreeId;

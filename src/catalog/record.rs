@@ -12,7 +12,7 @@ pub struct RecordId(pub [u8; 6]);
 impl RecordId {
     pub const LEN: usize = 6;
 
-    pub(super) fn new(number: u64) -> RecordId {
+    pub fn new(number: u64) -> RecordId {
         let [_, _, id @ ..] = number.to_be_bytes();
         RecordId(id)
     }

@@ -3,7 +3,7 @@
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
-use crate::query::Filter;
+use crate::query::Validator;
 use crate::value::{Collation, Doc, DocBuf, Fields, Writer};
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Settings {
     /// Whether change events keep the whole document, before and after.
     pub keeps_images: bool,
     /// `None` also when validation is off or only warns.
-    validator: Option<Filter>,
+    validator: Option<Validator>,
     /// `validationLevel: "moderate"`: a document that is already invalid may stay so.
     is_lenient: bool,
 }
@@ -44,7 +44,7 @@ impl Settings {
         let collation = fields.doc("collation")?.map(Collation::parse).transpose()?.unwrap_or_default();
         let rules = fields.doc("validator")?.filter(|rules| !rules.is_empty());
         let context = Context { collation, variables: None, ..context.clone() };
-        let validator = rules.map(|rules| Filter::compile(rules, &context)).transpose()?;
+        let validator = rules.map(|rules| Validator::compile(rules, &context)).transpose()?;
         if let Some(rules) = rules {
             options.field("validator", rules);
         }
@@ -80,11 +80,10 @@ impl Settings {
     /// Refuses `doc`, which replaces `old` if there is one, when the validator does.
     pub fn validate(&self, doc: Doc, old: Option<Doc>) -> Result<()> {
         let Some(validator) = &self.validator else { return Ok(()) };
-        let is_valid = |doc| validator.matches(doc).unwrap_or(false);
-        if is_valid(doc) || (self.is_lenient && old.is_some_and(|old| !is_valid(old))) {
+        if validator.accepts(doc) || (self.is_lenient && old.is_some_and(|old| !validator.accepts(old))) {
             return Ok(());
         }
-        bail!(DocumentValidationFailure, "Document failed validation")
+        Err(validator.rejection(doc))
     }
 }
 

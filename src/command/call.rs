@@ -127,7 +127,7 @@ impl<'a> Call<'a> {
 
 /// The query of a command or statement: its filter, under the name that it has there, and its `hint` and `sort`.
 pub fn parse_query(statement: Fields, filter_name: &str, context: &Context) -> Result<Query> {
-    let filter = Filter::compile(statement.doc(filter_name)?.unwrap_or(Doc::EMPTY), context)?;
+    let filter = Filter::compile_query(statement.doc(filter_name)?.unwrap_or(Doc::EMPTY), context)?;
     let mut query = Query::new(filter, context.collation);
     query.hint = statement.get("hint").map(Hint::parse).transpose()?.flatten();
     if let Some(sort) = statement.doc("sort")? {

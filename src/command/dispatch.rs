@@ -50,6 +50,7 @@ commands! {
     Write "findAndModify" => find_and_modify::find_and_modify,
     Read "getMore" => cursors::get_more,
     Read "killCursors" => cursors::kill_cursors,
+    Read "search" => find::find,
     Read "count" => find::count,
     Read "distinct" => find::distinct,
     Read "explain" => explain::explain,

@@ -1,4 +1,4 @@
-//! `find`, `count` and `distinct`.
+//! `find`, `search`, `count` and `distinct`.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,7 +11,7 @@ use crate::bail;
 use crate::catalog::{Collection, RecordId};
 use crate::error::Result;
 use crate::plan::{Flow, Hint, Query, Row, Rows};
-use crate::query::{Projection, distinct_values};
+use crate::query::{Filter, Projection, TextQuery, distinct_values};
 use crate::store::{Scan, View};
 use crate::value::{Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, key};
 
@@ -43,18 +43,24 @@ pub struct Selection {
 pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
     let (fields, filter_name) = match call.name {
         "find" => (call.allow(FIND_FIELDS)?, "filter"),
+        "search" => (call.allow(&["text", "prefix", "filter", "projection", "skip", "limit", "batchSize"])?, "filter"),
         "count" => (call.allow(&["query", "limit", "skip", "hint", "collation"])?, "query"),
         _ => (call.allow(&["query", "key", "hint", "collation"])?, "query"),
     };
     let collection = call.collection(view, call.target()?).await?;
     let context = call.context_for(fields, collection.as_deref())?;
     let mut query = parse_query(fields, filter_name, &context)?;
+    if call.name == "search" {
+        let words = TextQuery::search(fields.need("text", Fields::string)?, fields.flag("prefix")?)?;
+        query.filter = Filter::all(vec![query.filter, Filter::Text(Rc::new(words))]);
+    }
     query.skip = fields.count("skip")?.unwrap_or(0);
     let limit =
         if call.name == "count" { fields.integer("limit")?.map(i64::unsigned_abs) } else { fields.count("limit")? };
     query.limit = limit.filter(|limit| *limit > 0);
     let spec = fields.doc("projection")?.filter(|spec| !spec.is_empty());
     let projection = spec.map(|spec| Projection::compile(spec, &context)).transpose()?;
+    projection.iter().try_for_each(|projection| query.check_meta(projection.reads()))?;
     Ok(Selection { collection, query, projection })
 }
 

@@ -67,6 +67,9 @@ async fn record(draft: &mut Draft, operation: &str, collection: &Collection, ind
 
 /// Fails if `index` clashes with one of `existing` without being the same.
 fn is_among(index: &Index, existing: &[Index]) -> Result<bool> {
+    if let Some(other) = existing.iter().find(|other| index.is_text() && other.is_text() && other.spec != index.spec) {
+        bail!(IndexOptionsConflict, "a collection can have only one text index, and has {}", other.spec.as_doc());
+    }
     let same_name = existing.iter().find(|other| other.name == index.name);
     let Some(other) = same_name.or_else(|| existing.iter().find(|other| other.is_equivalent(index))) else {
         return Ok(false);

@@ -1,9 +1,11 @@
 //! Chooses how to reach the documents of a query.
 
+use super::geo::region_scan;
+use super::ranked::Ranking;
 use super::{Hint, Query, hinted_index};
 use crate::catalog::{Collection, Index};
 use crate::error::Result;
-use crate::query::{Bounds, Filter, KeyKind};
+use crate::query::{Bounds, Filter, KeyKind, Sort};
 use crate::store::{KeyRange, View};
 
 /// Of more ranges than this, an even sample is counted.
@@ -32,6 +34,17 @@ pub enum Access {
     },
     /// More than one for an `$or`.
     Indexes(Vec<IndexScan>),
+    /// The position of a text or `2dsphere` index that gives documents best first, and the name of that stage.
+    Ranked(usize, &'static str),
+}
+
+impl Access {
+    /// The positions of the indexes that it reads.
+    pub fn indexes(&self) -> impl Iterator<Item = usize> {
+        let scans = if let Access::Indexes(scans) = self { &scans[..] } else { &[] };
+        let ranked = if let Access::Ranked(index, _) = self { Some(*index) } else { None };
+        scans.iter().map(|scan| scan.index).chain(ranked)
+    }
 }
 
 pub struct Plan {
@@ -50,12 +63,22 @@ struct Candidate {
     entries: f64,
 }
 
-pub async fn choose(view: &View, collection: &Collection, query: &Query) -> Result<Plan> {
+pub async fn choose(view: &View, collection: &Collection, query: &Query, ranking: Option<&Ranking>) -> Result<Plan> {
     let conjuncts = query.filter.conjuncts();
+    if let Some((index, stage)) = ranking.and_then(Ranking::source) {
+        let is_answered = |part: &&Filter| matches!(part, Filter::Text(text) if text.is_answered_by_index());
+        let residual = Filter::all(conjuncts.iter().filter(|part| !is_answered(part)).cloned().collect());
+        let is_sorted = query.sort.as_ref().is_some_and(Sort::is_by_text_score);
+        return Ok(Plan { access: Access::Ranked(index, stage), residual, is_sorted });
+    }
     let chosen = match &query.hint {
         Some(Hint::Natural { .. }) => None,
         Some(Hint::Index(hint)) => {
-            Some(candidate(collection, hinted_index(collection, hint.value())?, conjuncts, query))
+            let position = hinted_index(collection, hint.value())?;
+            match collection.indexes[position].special {
+                Some(_) => region_candidate(collection, position, conjuncts),
+                None => Some(candidate(collection, position, conjuncts, query)),
+            }
         }
         None => best(view, collection, conjuncts, query, false).await?,
     };
@@ -77,7 +100,10 @@ async fn best(
 ) -> Result<Option<Candidate>> {
     let mut candidates = Vec::new();
     for (position, index) in collection.indexes.iter().enumerate() {
-        if !holds_every_match(index, conjuncts) {
+        if index.special.is_some() {
+            candidates.extend(region_candidate(collection, position, conjuncts));
+            continue;
+        } else if !covers(index, conjuncts) || (index.sparse && !index.pattern.is_sparse_safe(conjuncts)) {
             continue;
         }
         let found = candidate(collection, position, conjuncts, query);
@@ -146,10 +172,14 @@ async fn union(
     Ok(Some(all))
 }
 
-fn holds_every_match(index: &Index, conjuncts: &[Filter]) -> bool {
-    !index.hidden
-        && (!index.sparse || index.pattern.is_sparse_safe(conjuncts))
-        && index.partial.as_ref().is_none_or(|partial| Filter::all(conjuncts.to_vec()).implies(partial))
+/// Whether the index may be used, and its partial filter lets in every match.
+pub fn covers(index: &Index, conjuncts: &[Filter]) -> bool {
+    !index.hidden && index.partial.as_ref().is_none_or(|partial| Filter::all(conjuncts.to_vec()).implies(partial))
+}
+
+fn region_candidate(collection: &Collection, position: usize, conjuncts: &[Filter]) -> Option<Candidate> {
+    let scans = vec![region_scan(collection, position, conjuncts)?];
+    Some(Candidate { scans, exact: vec![false; conjuncts.len()], is_sorted: false, entries: 1.0 })
 }
 
 fn candidate(collection: &Collection, position: usize, conjuncts: &[Filter], query: &Query) -> Candidate {

@@ -24,6 +24,10 @@ impl Rows {
             Access::Collection { backward } => {
                 stage("COLLSCAN", None, &|scan| _ = scan.field("direction", direction(*backward)))
             }
+            Access::Ranked(index, name) => stage(name, None, &|stage| {
+                let index = &self.collection.indexes[*index];
+                stage.field("keyPattern", index.key()).field("indexName", index.name.as_str());
+            }),
             Access::Indexes(scans) => {
                 let input = match &scans[..] {
                     [] => stage("EOF", None, &|_| {}),
@@ -70,14 +74,15 @@ impl Rows {
 
     /// The `planSummary` of the profiler, such as `IXSCAN { total: 1 }`.
     pub fn summary(&self) -> String {
-        let Access::Indexes(scans) = &self.plan.access else { return "COLLSCAN".into() };
+        if let Access::Collection { .. } = self.plan.access {
+            return "COLLSCAN".into();
+        }
         let used = self.used_indexes().map(|index| format!("IXSCAN {}", index.key()));
-        if scans.is_empty() { "EOF".into() } else { used.collect::<Vec<_>>().join(", ") }
+        if self.used_indexes().next().is_none() { "EOF".into() } else { used.collect::<Vec<_>>().join(", ") }
     }
 
     pub fn used_indexes(&self) -> impl Iterator<Item = &crate::catalog::Index> {
-        let scans = if let Access::Indexes(scans) = &self.plan.access { &scans[..] } else { &[] };
         let indexes = self.collection.indexes.iter().enumerate();
-        indexes.filter(|(position, _)| scans.iter().any(|scan| scan.index == *position)).map(|(_, index)| index)
+        indexes.filter(|(position, _)| self.plan.access.indexes().any(|used| used == *position)).map(|(_, index)| index)
     }
 }

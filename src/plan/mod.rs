@@ -5,14 +5,18 @@
 
 mod choose;
 mod explain;
+mod geo;
+mod ranked;
 mod rows;
 mod source;
+mod text;
 
 pub use rows::{Examined, Flow, Row, Rows, Visit};
 
 use crate::bail;
 use crate::catalog::Collection;
 use crate::error::Result;
+use crate::expr::Reads;
 use crate::query::{Filter, Sort};
 use crate::value::{Collation, Doc, Value, ValueBuf};
 
@@ -41,6 +45,16 @@ impl Query {
             (Some(natural), _) => self.hint = Some(natural),
             (None, _) if spec.is_empty() => {}
             (None, _) => self.sort = Some(Sort::compile(spec, context)?),
+        }
+        self.sort.iter().try_for_each(|sort| self.check_meta(sort.reads()))
+    }
+
+    /// Refuses a `$meta` that this query does not give.
+    pub fn check_meta(&self, reads: &Reads) -> Result<()> {
+        if reads.text_score && !self.filter.has_text() {
+            bail!(Location(40218), "$meta: \"textScore\" needs a filter with $text");
+        } else if reads.geo_distance && !self.filter.contains(&mut |part| part.as_near().is_some()) {
+            bail!(Location(40218), "$meta: \"geoNearDistance\" needs a filter with $near");
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Query;
 use super::choose::{Access, Plan, choose};
+use super::ranked::Ranking;
 use super::source::{Ids, may_repeat};
 use crate::bail;
 use crate::catalog::{CHUNK_DATA, Collection, Record, RecordId};
@@ -46,6 +47,7 @@ pub struct Rows {
     pub(super) query: Query,
     pub(super) plan: Plan,
     source: Source,
+    ranking: Option<Box<Ranking>>,
     /// What each document from the source must match.
     test: Filter,
     reads_chunk_data: bool,
@@ -58,12 +60,20 @@ pub struct Rows {
 impl Rows {
     /// Documents that have expired by `now` are left out.
     pub async fn plan(view: &View, collection: Rc<Collection>, query: Query, now: i64) -> Result<Rows> {
-        let plan = choose(view, &collection, &query).await?;
+        let ranking = Ranking::of(&collection, &query)?;
+        let plan = choose(view, &collection, &query, ranking.as_deref()).await?;
         let source = match &plan.access {
             Access::Collection { backward } => {
                 Source::Collection(Scan::new(collection.tree, KeyRange::default(), *backward))
             }
             Access::Indexes(scans) => Source::Ids(Ids::from_indexes(&collection, scans)),
+            Access::Ranked(index, _) => {
+                let mut ids = Ids::default();
+                if collection.indexes[*index].multikey != 0 {
+                    ids.skip_repeats();
+                }
+                Source::Ids(ids)
+            }
         };
         let sorts_by_data =
             query.sort.iter().flat_map(|sort| &sort.fields).any(|(path, _)| path.as_str() == CHUNK_DATA);
@@ -79,6 +89,7 @@ impl Rows {
             query,
             plan,
             source,
+            ranking,
         })
     }
 
@@ -103,10 +114,8 @@ impl Rows {
         let Some(current) = current.filter(|current| current.uuid == self.collection.uuid) else {
             bail!(QueryPlanKilled, "the collection '{name}' was dropped or renamed while a cursor was reading it");
         };
-        if let (Access::Indexes(scans), Source::Ids(ids), false) =
-            (&self.plan.access, &mut self.source, self.has_sorted)
-        {
-            for used in scans.iter().map(|scan| &self.collection.indexes[scan.index]) {
+        if let (Source::Ids(ids), false) = (&mut self.source, self.has_sorted) {
+            for used in self.plan.access.indexes().map(|position| &self.collection.indexes[position]) {
                 match current.indexes.iter().find(|index| index.tree == used.tree) {
                     None => {
                         bail!(QueryPlanKilled, "the index '{}' was dropped while a cursor was reading it", used.name)
@@ -130,7 +139,7 @@ impl Rows {
             Box::pin(self.sort(view)).await?;
         }
         let follows = matches!(&self.source, Source::Collection(scan) if scan.follows);
-        if self.to_skip > 0 && self.test.is_always() && !follows {
+        if self.to_skip > 0 && self.test.is_always() && !follows && self.ranking.is_none() {
             Box::pin(self.skip_unread(view)).await?;
         }
         let (mut to_skip, mut to_give) = (self.to_skip, self.to_give);
@@ -189,7 +198,7 @@ impl Rows {
         let mut key = Vec::new();
         let mut push = |row: Row| {
             key.clear();
-            sort.write_key(row.record.doc, &mut key)?;
+            sort.write_key_with(row.record.doc, &row.meta, &mut key)?;
             sorter.push(&key, &row.id.0).map(|()| Flow::More)
         };
         self.each_match(view, &mut push).await?;
@@ -223,13 +232,32 @@ impl Rows {
         Ok(())
     }
 
-    /// The source moves past a document only once it has been dealt with, so a missing page loses none.
     async fn each_match(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
+        while self.each_of_source(view, visit).await? {
+            let (Some(ranking), Source::Ids(ids), false) = (&mut self.ranking, &mut self.source, self.has_sorted)
+            else {
+                return Ok(true);
+            };
+            // A limit counts matches, so it says how many ids are needed only if every one matches.
+            let limit = self.query.limit.filter(|_| self.test.is_always() && !self.must_sort);
+            let wanted = limit.map(|limit| limit.saturating_add(self.query.skip));
+            let Some(sorter) = Box::pin(ranking.more(view, &self.collection, wanted)).await? else { return Ok(true) };
+            ids.continue_with(sorter);
+        }
+        Ok(false)
+    }
+
+    /// The source moves past a document only once it has been dealt with, so a missing page loses none.
+    async fn each_of_source(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
         let (tree, counted) = (self.collection.tree, u64::from(!self.has_sorted));
         let mut offer = |id, record: Record, whole: Option<DocBuf>| {
             self.examined.docs += counted;
             let record = Record { doc: whole.as_ref().map_or(record.doc, DocBuf::as_doc), ..record };
-            if self.test.matches(record.doc)? { visit(Row { id, record, meta: Meta::NONE }) } else { Ok(Flow::More) }
+            if !self.test.matches(record.doc)? {
+                return Ok(Flow::More);
+            }
+            let meta = self.ranking.as_ref().map_or(Ok(Meta::NONE), |ranking| ranking.meta(id, record.doc))?;
+            visit(Row { id, record, meta })
         };
         match &mut self.source {
             Source::Collection(scan) => {

@@ -48,6 +48,11 @@ impl Ids {
         Ids { sorted: Some(Box::new(sorter)), ..Ids::default() }
     }
 
+    /// Goes on with the ids of another sorter.
+    pub fn continue_with(&mut self, sorter: Sorter) {
+        self.sorted = Some(Box::new(sorter));
+    }
+
     pub fn skip_repeats(&mut self) {
         self.seen.get_or_insert_default();
     }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::traverse::{Found, Reached, Search, descend};
-use super::{Filter, ValueSet};
+use super::{Filter, GeoTest, ValueSet};
 use crate::regex::Regex;
 use crate::value::{Collation, Doc, DocBuf, Element, Number, Path, Type, Value, ValueBuf, compare, rank};
 
@@ -25,6 +25,7 @@ pub enum Test {
     },
     Regex(Box<Pattern>),
     Bits(Bits),
+    Geo(Box<GeoTest>),
     /// `$elemMatch` with a filter for the fields of an item.
     ItemFields(Filter),
     /// `$elemMatch` with operators for the item itself. Their paths are not used.
@@ -261,6 +262,7 @@ impl Condition {
                 .is_some_and(|whole| whole.wrapping_rem(*divisor) == *remainder),
             Test::Regex(pattern) => pattern.accepts(value),
             Test::Bits(bits) => bits.accepts(value),
+            Test::Geo(test) => test.accepts(element),
             Test::ItemFields(_) | Test::ItemValue(_) => self.matching_item(element).is_some(),
         }
     }

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use super::Condition;
+use super::{Condition, GeoTest, Near, Schema, Test, TextQuery};
 use crate::error::Result;
 use crate::expr::{Expr, Meta, Reads};
 use crate::host::Host;
@@ -18,6 +18,8 @@ pub enum Filter {
     Not(Rc<Filter>),
     Field(Rc<Condition>),
     Expr(Expr),
+    Schema(Rc<Schema>),
+    Text(Rc<TextQuery>),
     /// `$sampleRate`: each document matches with this probability.
     Sample(f64, Rc<dyn Host>),
 }
@@ -64,7 +66,17 @@ impl Filter {
         if let Filter::And(children) = self { children } else { std::slice::from_ref(self) }
     }
 
-    /// Only `$expr` can fail.
+    pub fn as_near(&self) -> Option<(&Rc<Condition>, Near)> {
+        let Filter::Field(condition) = self else { return None };
+        let Test::Geo(test) = &condition.test else { return None };
+        if let GeoTest::Near(near) = **test { Some((condition, near)) } else { None }
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.contains(&mut |part| matches!(part, Filter::Text(_)))
+    }
+
+    /// Only `$expr` and `$text` can fail.
     #[inline]
     pub fn matches(&self, doc: Doc) -> Result<bool> {
         self.matches_with(doc, &Meta::NONE)
@@ -84,6 +96,8 @@ impl Filter {
             }
             Filter::Not(inner) => !inner.matches_with(doc, meta)?,
             Filter::Expr(expr) => expr.is_true(doc, meta)?,
+            Filter::Schema(schema) => schema.accepts(doc.into()),
+            Filter::Text(text) => text.matches(doc)?,
             Filter::Sample(rate, host) => ((host.random() >> 11) as f64) < rate * (1u64 << 53) as f64,
         })
     }
@@ -110,7 +124,7 @@ impl Filter {
                 // The server turns alternatives for one field into `$in`, and no other `$or` gives a position.
                 Filter::Or(branches) => {
                     match alternatives(branches).filter(|c| c.matches(doc)).min_by_key(|c| c.position(doc)) {
-                        Some(condition) => (super::Test::IN_ORDER, condition),
+                        Some(condition) => (Test::IN_ORDER, condition),
                         None => continue,
                     }
                 }
@@ -142,6 +156,7 @@ impl Filter {
             match part {
                 Filter::Field(condition) => reads.add_path(condition.path.as_str()),
                 Filter::Expr(expr) => reads.add(expr.reads()),
+                Filter::Schema(_) | Filter::Text(_) => reads.whole_document = true,
                 Filter::Sample(..) => reads.random = true,
                 Filter::And(_) | Filter::Or(_) | Filter::Not(_) => {}
             }

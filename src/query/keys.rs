@@ -50,7 +50,7 @@ pub(super) fn hash(key: &[u8]) -> [u8; 8] {
     xxh3_64(key).to_be_bytes()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KeyPattern {
     pub fields: Vec<KeyField>,
 }
@@ -137,7 +137,9 @@ impl KeyPattern {
                     bail!(Location(31303), "an index can have only one hashed field: {pattern}")
                 }
                 (Value::String("hashed"), _) => KeyKind::Hashed,
-                _ => bail!(CannotCreateIndex, "{value} is not a kind of index key; use 1, -1 or \"hashed\""),
+                _ => {
+                    bail!(CannotCreateIndex, "{value} is not a kind of index key; use 1, -1, hashed, text or 2dsphere")
+                }
             };
             fields.push(KeyField { path: index_path(element.name)?, kind });
             if fields.len() > MAX_KEY_FIELDS {

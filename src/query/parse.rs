@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::condition::{List, Operand, Pattern};
-use super::{Comparison, Condition, Filter, Test, ValueSet, operands};
+use super::{Comparison, Condition, Filter, GeoTest, Schema, Test, TextQuery, ValueSet, operands};
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::Expr;
@@ -34,20 +34,32 @@ pub fn is_field_operator(name: &str) -> bool {
 
 impl Filter {
     pub fn compile(filter: Doc, context: &Context) -> Result<Filter> {
-        Parser { context, in_item: false }.filter(filter)
+        Parser { context, place: Place::Document }.filter(filter)
+    }
+
+    /// The filter of a command, which alone may have `$near`.
+    pub fn compile_query(filter: Doc, context: &Context) -> Result<Filter> {
+        Parser { context, place: Place::Query }.filter(filter)
     }
 
     /// A filter of one field, as `{path: value}` would give.
     pub fn compile_field(path: &str, value: Value, context: &Context) -> Result<Filter> {
-        Parser { context, in_item: false }.field(path, value)
+        Parser { context, place: Place::Document }.field(path, value)
     }
 }
 
 #[derive(Clone, Copy)]
 struct Parser<'a> {
     context: &'a Context,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Query,
+    Document,
     /// Inside `$elemMatch`.
-    in_item: bool,
+    Item,
 }
 
 /// `{$gt: 1}` holds operators; `{a: 1}` and a DBRef are values.
@@ -73,17 +85,22 @@ impl Parser<'_> {
         Ok(match name {
             "$and" => Filter::all(self.branches(name, value)?),
             "$or" => Filter::any(self.branches(name, value)?),
-            "$nor" => Filter::any(self.branches(name, value)?).negated(),
+            "$nor" => match Filter::any(self.branches(name, value)?) {
+                branches if branches.has_text() => bail!(BadValue, "$text cannot be inside $nor; write -word instead"),
+                branches => branches.negated(),
+            },
+            "$jsonSchema" => Filter::Schema(Rc::new(Schema::compile(value, self.context)?)),
             "$comment" => Filter::ALWAYS,
             "$alwaysTrue" | "$alwaysFalse" if operands::whole(value) != Some(1) => {
                 bail!(FailedToParse, "{name} must be 1, not {value}")
             }
             "$alwaysTrue" => Filter::ALWAYS,
             "$alwaysFalse" => Filter::NEVER,
-            "$expr" | "$sampleRate" | "$text" | "$where" if self.in_item => {
+            "$expr" | "$sampleRate" | "$text" | "$where" if self.place == Place::Item => {
                 bail!(BadValue, "{name} applies to the whole document, so it cannot be inside $elemMatch")
             }
             "$expr" => Filter::Expr(Expr::compile(value, self.context)?),
+            "$text" => Filter::Text(Rc::new(TextQuery::parse(value)?)),
             "$sampleRate" => match value.as_number().map(Number::to_f64) {
                 Some(rate @ 0.0..=1.0) => Filter::Sample(rate, self.context.host.clone()),
                 _ => bail!(BadValue, "$sampleRate needs a number from 0 to 1, not {value}"),
@@ -140,6 +157,12 @@ impl Parser<'_> {
     }
 
     fn operators(self, path: &str, operators: Doc) -> Result<Filter> {
+        if let Some(geo) = operators.iter().find(|operator| GeoTest::is_operator(operator.name)) {
+            if geo.name.starts_with("$near") && self.place != Place::Query {
+                bail!(BadValue, "{} sorts, so it cannot be used here; use $geoWithin, or the stage $geoNear", geo.name);
+            }
+            return self.condition(path, Test::Geo(Box::new(GeoTest::parse(geo, operators)?)));
+        }
         let mut tests = Vec::new();
         for operator in operators {
             tests.push(self.operator(path, operator, operators)?);
@@ -234,7 +257,7 @@ impl Parser<'_> {
 
     fn item_test(self, value: Value) -> Result<Test> {
         let Some(spec) = value.as_doc() else { bail!(BadValue, "$elemMatch needs a document, not {value}") };
-        let parser = Parser { in_item: true, ..self };
+        let parser = Parser { place: Place::Item, ..self };
         let is_of_value = operators_of(value).and_then(Doc::first).is_some_and(|first| {
             !is_among(PATHLESS_OPERATORS, first.name) && !DBREF_FIELDS.iter().any(|name| spec.element(name).is_some())
         });

@@ -50,6 +50,10 @@ impl Sort {
         Ok(Sort { fields, pattern, collation: context.collation, reads })
     }
 
+    pub fn is_by_text_score(&self) -> bool {
+        self.reads.text_score && self.fields.len() == 1
+    }
+
     pub fn reads(&self) -> &Reads {
         &self.reads
     }

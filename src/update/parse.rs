@@ -95,8 +95,10 @@ fn rename_target(source: &Path, target: Value) -> Result<Path> {
 
 /// A filter for array items, which are not documents that an expression or an index could read.
 pub(super) fn item_filter(filter: Filter) -> Result<Filter> {
-    if filter.contains(&mut |part| matches!(part, Filter::Expr(_) | Filter::Sample(..))) {
-        bail!(QueryFeatureNotAllowed, "$expr cannot test array items; use a pipeline update with $filter or $map");
+    if filter.has_text() {
+        bail!(BadValue, "$text cannot test array items");
+    } else if filter.contains(&mut |part| matches!(part, Filter::Expr(_) | Filter::Sample(..) | Filter::Schema(_))) {
+        bail!(QueryFeatureNotAllowed, "$expr and $jsonSchema cannot test array items; use a pipeline update");
     }
     Ok(filter)
 }
