@@ -25,6 +25,8 @@ pub mod catalog;
 
 pub mod plan;
 
+pub mod pipeline;
+
 pub mod command;
 
 #[cfg(not(target_arch = "wasm32"))]

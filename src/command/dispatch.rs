@@ -5,7 +5,8 @@ use futures_util::future::LocalBoxFuture;
 use super::call::Call;
 use super::{Reply, changes, engine, live, transaction};
 use super::{
-    collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, profile, statistics, write,
+    aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile,
+    statistics, write,
 };
 use crate::error;
 use crate::error::{Error, Result};
@@ -48,6 +49,7 @@ commands! {
     Write "delete" => write::write,
     Write "batchWrite" => write::write,
     Write "findAndModify" => find_and_modify::find_and_modify,
+    Read "aggregate" => aggregate::aggregate,
     Read "getMore" => cursors::get_more,
     Read "killCursors" => cursors::kill_cursors,
     Read "search" => find::find,
@@ -85,6 +87,9 @@ fn at_once(body: Result<Writer>) -> Result<LocalBoxFuture<'static, Reply>> {
 
 pub fn handler(command: Doc) -> Result<Handler> {
     let name = command.first().map_or("", |first| first.name);
+    if name == "aggregate" && aggregate::writes(command) {
+        return Ok(Handler::Write(|call, draft| Box::pin(output::write(call, draft))));
+    }
     named(name).ok_or_else(|| refusal(name))
 }
 

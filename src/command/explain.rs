@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::find::{Selection, select};
 use super::statements::{Statement, parse_targets};
-use super::{find_and_modify, write};
+use super::{aggregate, find_and_modify, write};
 use crate::bail;
 use crate::error::Result;
 use crate::plan::{Examined, Flow, Rows};
@@ -20,6 +20,7 @@ pub async fn explain(outer: &Call<'_>, view: &View) -> Result<Writer> {
             let Selection { collection, query, .. } = select(call, view).await?;
             (collection, query, None)
         }
+        "aggregate" => return Box::pin(aggregate::explain(call, view, runs)).await,
         "findAndModify" => {
             let collection = call.collection(view, call.target()?).await?;
             let query = find_and_modify::parse_target(call, &call.context_for(call.fields, collection.as_deref())?)?;

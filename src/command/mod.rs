@@ -3,6 +3,7 @@
 //! A read runs at once on a view of the newest revision. A write joins a queue, and runs on the draft of the next
 //! commit. Either may be run again from the start, so a command changes nothing outside its draft.
 
+mod aggregate;
 mod call;
 mod changes;
 mod collections;
@@ -17,6 +18,7 @@ mod gridfs;
 mod indexes;
 mod live;
 mod options;
+mod output;
 mod profile;
 mod queue;
 mod reply;

@@ -35,8 +35,8 @@ pub struct Profiler {
 /// What one command did.
 #[derive(Default)]
 pub struct Usage {
-    examined: Examined,
-    returned: u64,
+    pub examined: Examined,
+    pub returned: u64,
     plan: Option<String>,
 }
 

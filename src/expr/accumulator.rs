@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::arena::Arena;
 use super::call::{Evaluated, NULL, ok, present, wrong};
 use super::ranking::{ENTRY_OVERHEAD, Fields, Numbering, Ranking};
-use super::sum::Sum;
+use super::sum::{Moments, Sum};
 use crate::error::Result;
 use crate::value::{Collation, Number, Value, ValueBuf, compare, key};
 
@@ -15,17 +15,8 @@ use crate::value::{Collation, Number, Value, ValueBuf, compare, key};
 pub enum Accumulator {
     Sum(Sum),
     Mean(Sum),
-    /// Welford's method.
-    Deviation {
-        is_sample: bool,
-        count: f64,
-        mean: f64,
-        squares: f64,
-    },
-    Extreme {
-        wanted: Ordering,
-        best: Option<ValueBuf>,
-    },
+    Deviation(Moments),
+    Extreme { wanted: Ordering, best: Option<ValueBuf> },
     First(Option<ValueBuf>),
     Last(Option<ValueBuf>),
     List(Box<List>),
@@ -90,9 +81,7 @@ impl Accumulator {
         match name {
             "$sum" | "$count" => Accumulator::Sum(Sum::default()),
             "$avg" => Accumulator::Mean(Sum::default()),
-            "$stdDevPop" | "$stdDevSamp" => {
-                Accumulator::Deviation { is_sample: name == "$stdDevSamp", count: 0.0, mean: 0.0, squares: 0.0 }
-            }
+            "$stdDevPop" | "$stdDevSamp" => Accumulator::Deviation(Moments::new(name == "$stdDevSamp", true)),
             "$min" => Accumulator::Extreme { wanted: Ordering::Less, best: None },
             "$max" => Accumulator::Extreme { wanted: Ordering::Greater, best: None },
             "$first" => Accumulator::First(None),
@@ -120,7 +109,7 @@ impl Accumulator {
     #[inline]
     pub fn bytes(&self) -> usize {
         match self {
-            Accumulator::Sum(_) | Accumulator::Mean(_) | Accumulator::Deviation { .. } => 0,
+            Accumulator::Sum(_) | Accumulator::Mean(_) | Accumulator::Deviation(_) => 0,
             Accumulator::Extreme { best: kept, .. } | Accumulator::First(kept) | Accumulator::Last(kept) => {
                 kept.as_ref().map_or(0, cost)
             }
@@ -145,13 +134,8 @@ impl Accumulator {
                 *kept = Some(ValueBuf::new(value.unwrap_or(Value::Null)));
             }
             (Accumulator::List(list), _) => list.add(value, collation)?,
-            (Accumulator::Deviation { count, mean, squares, .. }, Some(value)) => {
-                if let Some(n) = value.as_number().map(Number::to_f64) {
-                    let distance = n - *mean;
-                    *count += 1.0;
-                    *mean += distance / *count;
-                    *squares += distance * (n - *mean);
-                }
+            (Accumulator::Deviation(moments), Some(value)) => {
+                value.as_number().map(Number::to_f64).into_iter().for_each(|n| moments.add(n, n));
             }
             (Accumulator::Extreme { wanted, best }, Some(value))
                 if best.as_ref().is_none_or(|best| compare(value, best.value(), collation) == *wanted) =>
@@ -183,15 +167,40 @@ impl Accumulator {
         }
     }
 
+    pub fn covariance(is_sample: bool) -> Accumulator {
+        Accumulator::Deviation(Moments::new(is_sample, false))
+    }
+
+    /// For [`Accumulator::covariance`].
+    pub fn add_pair(&mut self, x: f64, y: f64) {
+        if let Accumulator::Deviation(moments) = self {
+            moments.add(x, y);
+        }
+    }
+
+    pub fn can_merge(&self) -> bool {
+        use Accumulator::*;
+        matches!(self, Sum(_) | Mean(_) | Deviation(_) | Extreme { .. })
+    }
+
+    /// Adds all that another of the same kind has had.
+    pub fn merge(&mut self, later: &Accumulator, collation: Collation) -> Result<()> {
+        use Accumulator::*;
+        match (self, later) {
+            (Sum(sum) | Mean(sum), Sum(other) | Mean(other)) => sum.merge(other),
+            (Deviation(moments), Deviation(other)) => moments.merge(other),
+            (this, Extreme { best: Some(best), .. }) => this.add(Some(best.value()), collation)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// The result so far. More values may follow.
     pub fn result<'a>(&mut self, arena: &'a Arena) -> Evaluated<'a> {
         match self {
             Accumulator::Sum(sum) => ok(sum.total()),
             Accumulator::Mean(sum) => sum.mean().map_or(NULL, ok),
-            Accumulator::Deviation { is_sample, count, squares, .. } => {
-                let degrees = *count - f64::from(*is_sample);
-                if degrees > 0.0 { ok((*squares / degrees).sqrt()) } else { NULL }
-            }
+            Accumulator::Deviation(moments) => moments.result().map_or(NULL, ok),
             Accumulator::Extreme { best: kept, .. } | Accumulator::First(kept) | Accumulator::Last(kept) => {
                 arena.keep(kept.clone()).map(|kept| kept.or(Some(Value::Null)))
             }

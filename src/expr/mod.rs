@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 pub use self::arena::{Arena, check_depth, check_size};
 pub use self::call::{Evaluated, present, wrong};
-use self::node::{Node, Scope, Source};
+use self::node::{Node, Scope, Source, Variable};
 use self::parse::Parser;
 pub use self::parse::{check_field_name, check_variable_name, field_path, named};
 use crate::context::Context;
@@ -94,6 +94,20 @@ impl Expr {
     #[inline]
     pub fn evaluate<'a>(&'a self, root: Doc<'a>, meta: &'a Meta, arena: &'a Arena) -> Result<Option<Value<'a>>> {
         self.0.node.evaluate(&Scope { root, meta, arena, context: &self.0.context, variables: None })
+    }
+
+    /// For `$redact`, where paths start at `$$CURRENT` and that is not the root.
+    pub fn compile_with_current(spec: Value, context: &Context) -> Result<Expr> {
+        let mut parser = Parser::new(context);
+        let node = parser.with_variables(&["CURRENT"], Some(spec))?;
+        Ok(Expr(Rc::new(Compiled { node, reads: parser.reads, context: context.clone() })))
+    }
+
+    /// The result, if it is a string.
+    pub fn evaluate_with_current(&self, root: Doc, current: Doc, meta: &Meta) -> Result<Option<String>> {
+        let variables = Some(&Variable { value: Some(Value::Doc(current)), outer: None });
+        let scope = Scope { root, meta, arena: &Arena::new(), context: &self.0.context, variables };
+        Ok(self.0.node.evaluate(&scope)?.and_then(|value| value.as_str().map(String::from)))
     }
 
     pub fn is_true(&self, root: Doc, meta: &Meta) -> Result<bool> {

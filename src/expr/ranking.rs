@@ -87,7 +87,11 @@ impl Numbering {
     }
 
     pub fn find(&self, value: Value, collation: Collation) -> Option<usize> {
-        self.numbers.get(key::of(value, collation).as_slice()).copied()
+        self.find_key(&key::of(value, collation))
+    }
+
+    pub fn find_key(&self, key: &[u8]) -> Option<usize> {
+        self.numbers.get(key).copied()
     }
 }
 

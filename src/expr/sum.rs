@@ -1,4 +1,4 @@
-//! The running total of `$sum` and `$avg`, which loses no precision to the order of its terms.
+//! Running totals and moments that lose no precision to the order of their terms.
 
 use crate::value::{Decimal, Number};
 
@@ -32,6 +32,16 @@ impl Sum {
         }
     }
 
+    pub fn merge(&mut self, other: &Sum) {
+        self.add_double(other.double);
+        self.whole += other.whole;
+        self.lost += other.lost;
+        self.decimal = self.decimal.zip(other.decimal).map(|(a, b)| a + b).or(self.decimal).or(other.decimal);
+        self.has_long |= other.has_long;
+        self.has_double |= other.has_double;
+        self.count += other.count;
+    }
+
     /// Knuth's two-sum.
     #[inline]
     fn add_double(&mut self, n: f64) {
@@ -61,5 +71,40 @@ impl Sum {
     /// `None` without any term.
     pub fn mean(&self) -> Option<Number> {
         self.total().divided_by(Number::Int64(self.count))
+    }
+}
+
+/// A covariance by Welford's method. That of a series with itself is its variance.
+#[derive(Clone, Default)]
+pub struct Moments {
+    is_sample: bool,
+    takes_root: bool,
+    count: f64,
+    means: (f64, f64),
+    products: f64,
+}
+
+impl Moments {
+    pub fn new(is_sample: bool, takes_root: bool) -> Moments {
+        Moments { is_sample, takes_root, ..Moments::default() }
+    }
+
+    pub fn add(&mut self, x: f64, y: f64) {
+        self.merge(&Moments { count: 1.0, means: (x, y), ..Moments::default() });
+    }
+
+    pub fn merge(&mut self, other: &Moments) {
+        if other.count > 0.0 {
+            let (dx, dy) = (other.means.0 - self.means.0, other.means.1 - self.means.1);
+            let share = other.count / (self.count + other.count);
+            self.products += other.products + dx * self.count * share * dy;
+            self.means = (self.means.0 + dx * share, self.means.1 + dy * share);
+            self.count += other.count;
+        }
+    }
+
+    pub fn result(&self) -> Option<f64> {
+        let degrees = Some(self.count - f64::from(self.is_sample)).filter(|&degrees| degrees > 0.0)?;
+        Some(if self.takes_root { (self.products / degrees).sqrt() } else { self.products / degrees })
     }
 }

@@ -1,0 +1,197 @@
+//! `$out` and `$merge`. The pipeline reads the database as it was before them, and all their writes are one commit.
+
+use std::rc::Rc;
+
+use super::aggregate::{Aggregation, batching, parse};
+use super::call::Call;
+use super::cursors::{Listed, first_batch};
+use super::statements::{fetch, find_targets, update_one, with_id};
+use crate::bail;
+use crate::catalog::{Collection, CollectionWriter, check_writable_name};
+use crate::context::Context;
+use crate::error::Result;
+use crate::expr::{Arena, Expr, Meta, check_variable_name, field_path, named, present, set_variable, wrong};
+use crate::plan::{Flow, Query};
+use crate::query::Filter;
+use crate::store::{Draft, View};
+use crate::update::Update;
+use crate::value::{Doc, DocBuf, Fields, Path, Value, ValueBuf, Writer};
+
+/// How much of the results is held between turns of reading and writing.
+const BATCH_BYTES: usize = 256 << 10;
+
+pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let (batching, before) = (batching(call)?, View::clone(draft));
+    let Aggregation { mut run, context, source, output } = parse(call, &before).await?;
+    let (merge, collection) = match output.unwrap_or(("$out", Value::Null)) {
+        ("$out", spec) => (None, emptied(call, draft, target(call, spec, 16990)?).await?),
+        (_, spec) => {
+            let merge = Merge::parse(call, spec, context)?;
+            let collection = call.engine.catalog.get_or_create(draft, merge.into).await?;
+            merge.check_unique(&collection)?;
+            (Some(merge), collection)
+        }
+    };
+    let mut writer = call.writer(draft, collection).await?;
+    let mut has_ended = false;
+    while !has_ended {
+        let mut batch = Writer::array();
+        let mut add = |doc: Doc| Ok(if batch.item(doc).size() < BATCH_BYTES { Flow::More } else { Flow::Enough });
+        has_ended = run.each(call.env(&before), &mut add).await?;
+        for doc in batch.finish().as_doc().values().filter_map(|doc| doc.as_doc()) {
+            if match &merge {
+                Some(merge) => Box::pin(merge.apply(call, &mut writer, doc)).await?,
+                None => true,
+            } {
+                writer.insert(Doc::trusted(&with_id(call, doc)?)).await?;
+            }
+        }
+    }
+    first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
+}
+
+/// A name, or `{ db, coll }` with this database's name.
+fn target<'a>(call: &Call, spec: Value<'a>, code: i32) -> Result<&'a str> {
+    let name = match spec {
+        Value::String(name) => name,
+        Value::Doc(fields) => {
+            let fields = Fields::new(fields, "an output collection").allow(&[&["db", "coll"]])?;
+            if let Some(other) = fields.string("db")?.filter(|db| *db != call.engine.name) {
+                bail!(NotImplemented, "a pipeline can write only to its own database, not to '{other}'");
+            }
+            fields.need("coll", Fields::string)?
+        }
+        _ => return Err(wrong(code, "$out or $merge", "the name of a collection", Some(spec))),
+    };
+    check_writable_name(name).map(|()| name)
+}
+
+/// A new collection in place of the old one, with its options and indexes.
+async fn emptied(call: &Call<'_>, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
+    let Some(old) = call.collection(draft, name).await? else {
+        return call.engine.catalog.get_or_create(draft, name).await;
+    };
+    if old.settings.capped.is_some() {
+        bail!(Location(17152), "$out cannot replace the capped collection '{name}'");
+    }
+    Collection::drop(&old, draft).await?;
+    let mut new = Collection::clone(&*Collection::create(draft, name, old.settings.clone()).await?);
+    for index in &old.indexes[1..] {
+        new.indexes.push(new.build_index(draft, index).await?);
+    }
+    new.save(draft).await
+}
+
+struct Merge<'a> {
+    into: &'a str,
+    on: Vec<Path>,
+    /// A mode's name, or a pipeline.
+    when_matched: Value<'a>,
+    when_not_matched: &'a str,
+    variables: Vec<(&'a str, Expr)>,
+    context: Context,
+}
+
+impl<'a> Merge<'a> {
+    fn parse(call: &Call, spec: Value<'a>, context: Context) -> Result<Merge<'a>> {
+        let parts = match spec {
+            Value::String(_) => vec![Some(spec), None, None],
+            _ => named("$merge", spec, "into on? whenMatched? whenNotMatched? let?", &[14, 40415, 40414])?,
+        };
+        let options = Fields::new(spec.as_doc().unwrap_or(Doc::EMPTY), "$merge");
+        let names = match parts[1].unwrap_or("_id".into()) {
+            Value::Array(names) if !names.is_empty() => names.values().collect(),
+            single => vec![single],
+        };
+        let path =
+            |name: Value| field_path(name.as_str().ok_or_else(|| wrong(51186, "$merge", "names as 'on'", parts[1]))?);
+        let when_matched = match parts[2] {
+            Some(pipeline @ Value::Array(_)) => pipeline,
+            _ => options.word("whenMatched", &["merge", "replace", "keepExisting", "fail"])?.unwrap_or("merge").into(),
+        };
+        let when_not_matched = options.word("whenNotMatched", &["insert", "discard", "fail"])?.unwrap_or("insert");
+        if matches!(when_matched.as_str(), Some("keepExisting" | "fail")) && when_not_matched != "insert" {
+            bail!(Location(51181), "$merge with whenMatched: {when_matched} needs whenNotMatched: \"insert\"");
+        }
+        let mut variables = vec![("new", Expr::compile("$$ROOT".into(), &context)?)];
+        for variable in options.doc("let")?.unwrap_or(Doc::EMPTY) {
+            if when_matched.as_str().is_some() {
+                bail!(Location(51199), "the 'let' of $merge is only for a pipeline as whenMatched");
+            }
+            check_variable_name(variable.name)?;
+            variables.push((variable.name, Expr::compile(variable.value(), &context)?));
+        }
+        let (into, on) = (parts[0].unwrap_or(Value::Null), names.into_iter().map(path).collect::<Result<_>>()?);
+        let merge = Merge { into: target(call, into, 51178)?, on, when_matched, when_not_matched, variables, context };
+        merge.update(None).map(|_| merge)
+    }
+
+    fn check_unique(&self, collection: &Collection) -> Result<()> {
+        let is_on = |name: &str| self.on.iter().any(|path| path.as_str() == name);
+        let fits = collection.indexes.iter().any(|index| {
+            let has_fields =
+                index.key().iter().count() == self.on.len() && index.key().iter().all(|key| is_on(key.name));
+            let collates = index.collation == self.context.collation;
+            has_fields && (index.is_id() || index.unique && index.partial.is_none() && collates)
+        });
+        if !fits {
+            bail!(Location(51183), "$merge needs a unique index on exactly its 'on' fields in '{}'", self.into);
+        }
+        Ok(())
+    }
+
+    /// What a match is updated with. Without a document, this only checks the pipeline.
+    fn update(&self, doc: Option<Doc>) -> Result<Option<Update>> {
+        let mut context = self.context.clone();
+        let spec = match (self.when_matched, doc) {
+            (Value::Array(_), _) => {
+                for (name, expr) in &self.variables {
+                    let arena = Arena::new();
+                    let value = doc.map(|doc| expr.evaluate(doc, &Meta::NONE, &arena)).transpose()?;
+                    set_variable(&mut context, name, value.flatten());
+                }
+                ValueBuf::new(self.when_matched)
+            }
+            (Value::String("replace"), Some(doc)) => ValueBuf::new(doc.into()),
+            (Value::String("merge"), Some(doc)) => {
+                ValueBuf::new(DocBuf::build(|update| _ = update.field("$set", doc)).as_doc().into())
+            }
+            _ => return Ok(None),
+        };
+        Update::compile(spec.value(), None, &context).map(Some)
+    }
+
+    /// Updates the match, if there is one. Says whether `doc` is to be inserted.
+    async fn apply(&self, call: &Call<'_>, writer: &mut CollectionWriter<'_>, doc: Doc<'_>) -> Result<bool> {
+        let mut filter = Writer::new();
+        for path in &self.on {
+            match (path.lookup(doc), path.as_str()) {
+                // It will be given a new `_id`, which nothing matches.
+                (None, "_id") => _ = filter.begin_doc("_id").begin_array("$in").end().end(),
+                (value @ Some(Value::Array(_) | Value::Undefined), _) => {
+                    return Err(wrong(51185, "$merge", "one value in each 'on' field", value));
+                }
+                (value, name) => _ = filter.begin_doc(name).field("$eq", present(value).unwrap_or(Value::Null)).end(),
+            }
+        }
+        let collation = if self.on.len() == 1 && self.on[0].as_str() == "_id" {
+            writer.collection.settings.collation
+        } else {
+            self.context.collation
+        };
+        let filter = Filter::compile(filter.finish().as_doc(), &Context { collation, ..self.context.clone() })?;
+        let query = Query { limit: Some(1), ..Query::new(filter, collation) };
+        let Some(&id) = find_targets(call, writer, &query).await?.first() else {
+            if self.when_not_matched == "fail" {
+                bail!(Location(13113), "$merge found no match in '{}' for {doc}", self.into);
+            }
+            return Ok(self.when_not_matched == "insert");
+        };
+        if let Some(update) = self.update(Some(doc))? {
+            let old = fetch(writer.draft, &writer.collection, id).await?;
+            update_one(writer, id, &old, &update, &query).await?;
+        }
+        // The unique index then refuses it.
+        Ok(self.when_matched.as_str() == Some("fail"))
+    }
+}

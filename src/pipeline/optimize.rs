@@ -1,0 +1,153 @@
+//! From steps to stages: filters move forward, the first steps go to the planner, sorts learn their limits, and
+//! fields that nobody reads are dropped before a stage that copies documents.
+
+use super::held::Sorted;
+use super::run::{Run, Stage};
+use super::simple::{Rewrite, RewriteKind, Slice};
+use super::source::{IndexStats, Scan};
+use super::{Pipeline, Step};
+use crate::bail;
+use crate::catalog::CHUNK_DATA;
+use crate::context::Context;
+use crate::error::Result;
+use crate::expr::Reads;
+use crate::plan::{Hint, Query};
+use crate::query::Filter;
+use crate::value::{DocBuf, Value};
+
+pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -> Result<Run> {
+    let Pipeline { mut steps, context } = pipeline;
+    let name = match (steps.first(), collection) {
+        (Some(Step::Source(_)), None) => return Ok(Run::new(stages(steps).0, true)),
+        (Some(Step::IndexStats), Some(name)) => {
+            steps[0] = Step::Source(Box::new(IndexStats { collection: name.into(), given: 0 }));
+            return Ok(Run::new(stages(steps).0, true));
+        }
+        (Some(Step::Source(_)), Some(_)) => {
+            bail!(InvalidNamespace, "$documents reads no collection: use db.aggregate()")
+        }
+        (_, None) => bail!(InvalidNamespace, "a pipeline without a collection must start with $documents"),
+        (_, Some(name)) => name,
+    };
+    let mut query = Query { hint, ..Query::new(Filter::ALWAYS, context.collation) };
+    let mut steps = steps.into_iter().peekable();
+    if let Some(Step::Match(filter)) = steps.next_if(|step| matches!(step, Step::Match(_))) {
+        query.filter = filter;
+    }
+    let mut rest: Vec<Step> = steps.collect();
+    if let Some(Step::Sort(sort)) = rest.first() {
+        query.sort = Some(sort.clone());
+        rest.remove(0);
+    }
+    (query.skip, query.limit) = window(&rest);
+    let sliced = rest.iter().take_while(|step| passes_each(step)).count();
+    rest.extract_if(..sliced, |step| !matches!(step, Step::Reshape(_))).for_each(drop);
+    let only_counts = matches!(rest.first(), Some(Step::Group(group)) if group.only_counts());
+    let (mut stages, reads) = stages(rest);
+    query.needs_chunk_data = reads.whole_document || reads.fields.iter().any(|field| **field == *CHUNK_DATA);
+    stages.insert(0, Box::new(Scan::new(name, query, only_counts)));
+    Ok(Run::new(stages, true))
+}
+
+/// For documents that are pushed in. Also gives what is read of them.
+pub fn without_source(pipeline: Pipeline) -> (Run, Reads) {
+    let (stages, reads) = stages(pipeline.steps);
+    (Run::new(stages, false), reads)
+}
+
+/// Adds a filter to the end of `steps`, each part of it as early as it means the same.
+pub fn add_filter(steps: &mut Vec<Step>, filter: &Filter, context: &Context) -> Result<()> {
+    for part in filter.conjuncts() {
+        let reads = part.reads();
+        let is_plain = !reads.whole_document && !reads.random;
+        let can_pass = |step: &Step| match step {
+            Step::Match(_) | Step::Sort(_) => true,
+            Step::Reshape(reshape) => is_plain && reads.fields.iter().all(|name| reshape.preserves(name)),
+            Step::Other(stage) => {
+                is_plain && !reads.fields.is_empty() && reads.fields.iter().all(|name| stage.preserves(name))
+            }
+            _ => false,
+        };
+        // An expression may fail, so it stays behind any filter that could be its guard.
+        let may_fail = part.contains(&mut |inner| matches!(inner, Filter::Expr(_)));
+        let mut place = steps.len();
+        while place > 0 && can_pass(&steps[place - 1]) {
+            place -= 1;
+            if may_fail && matches!(steps[place], Step::Match(_)) {
+                break;
+            }
+        }
+        let mut parts = implied_equalities(part, context)?;
+        parts.push(part.clone());
+        match steps.get_mut(place) {
+            Some(Step::Match(Filter::And(earlier))) => earlier.extend(parts),
+            Some(Step::Match(earlier)) => *earlier = Filter::all(vec![earlier.clone(), Filter::all(parts)]),
+            _ => steps.insert(place, Step::Match(Filter::all(parts))),
+        }
+    }
+    Ok(())
+}
+
+/// Plain conditions that an `$expr` implies, and that an index can serve.
+fn implied_equalities(filter: &Filter, context: &Context) -> Result<Vec<Filter>> {
+    let Filter::Expr(expr) = filter else { return Ok(Vec::new()) };
+    let mut implied = Vec::new();
+    for found in expr.comparisons() {
+        if found.operator == "$eq" && !matches!(found.constant, Value::Array(_) | Value::Undefined) {
+            let test = DocBuf::build(|test| _ = test.field("$eq", found.constant));
+            implied.push(Filter::compile_field(found.path.as_str(), test.as_doc().into(), context)?);
+        }
+    }
+    Ok(implied)
+}
+
+/// Whether a limit after this step can be applied before it.
+fn passes_each(step: &Step) -> bool {
+    matches!(step, Step::Skip(_) | Step::Limit(_) | Step::Reshape(_))
+}
+
+/// The skip and the limit that the first steps add up to.
+fn window(steps: &[Step]) -> (u64, Option<u64>) {
+    steps.iter().take_while(|step| passes_each(step)).fold((0, None), |(skip, limit), step| match *step {
+        Step::Skip(more) => (more.saturating_add(skip), limit.map(|limit: u64| limit.saturating_sub(more))),
+        Step::Limit(most) => (skip, Some(most.min(limit.unwrap_or(most)))),
+        _ => (skip, limit),
+    })
+}
+
+/// The stages, and what they read of their input.
+fn stages(steps: Vec<Step>) -> (Vec<Box<dyn Stage>>, Reads) {
+    let mut reads = Reads { whole_document: true, ..Reads::default() };
+    let mut stages: Vec<Box<dyn Stage>> = Vec::new();
+    let mut limit = None::<u64>;
+    for step in steps.into_iter().rev() {
+        let later_limit = limit.take();
+        let stage: Box<dyn Stage> = match step {
+            Step::Skip(skip) => {
+                limit = later_limit.map(|limit| limit.saturating_add(skip));
+                Box::new(Slice { skip, limit: u64::MAX })
+            }
+            Step::Limit(most) => {
+                limit = Some(most.min(later_limit.unwrap_or(most)));
+                Box::new(Slice { skip: 0, limit: most })
+            }
+            Step::Reshape(reshape) => {
+                limit = later_limit;
+                Box::new(Rewrite::new(RewriteKind::Reshape(reshape)))
+            }
+            Step::Match(filter) => Box::new(filter),
+            Step::Sort(sort) => Box::new(Sorted::new(Some(sort), later_limit)),
+            Step::Group(group) => group,
+            Step::Source(stage) | Step::Other(stage) => stage,
+            Step::IndexStats => continue,
+        };
+        stage.needs(&mut reads);
+        let should_trim = stage.copies() && !reads.whole_document;
+        stages.push(stage);
+        if should_trim {
+            stages.push(Box::new(Rewrite::new(RewriteKind::Trim(reads.fields.clone()))));
+        }
+    }
+    stages.reverse();
+    (stages, reads)
+}

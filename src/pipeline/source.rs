@@ -1,0 +1,152 @@
+//! Where a pipeline's documents come from: a query, a list of records, `$documents` or `$indexStats`.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::run::{Env, Next, Released, Stage};
+use crate::catalog::{Collection, Record, RecordId};
+use crate::context::Context;
+use crate::error::Result;
+use crate::expr::{Arena, Expr, Meta, Reads, wrong};
+use crate::plan::{Flow, Query, Row, Rows};
+use crate::value::{Doc, DocBuf, Value};
+
+/// A collection that does not exist has no documents.
+pub struct Scan {
+    name: String,
+    /// Until it is planned.
+    query: Option<Query>,
+    pub rows: Option<Rows>,
+    only_counts: bool,
+    has_new_view: bool,
+}
+
+impl Scan {
+    pub fn new(name: &str, query: Query, only_counts: bool) -> Scan {
+        Scan { name: name.into(), query: Some(query), rows: None, only_counts, has_new_view: false }
+    }
+
+    /// Plans the query, or brings its rows to a new view.
+    pub async fn prepare(&mut self, env: Env<'_>) -> Result<()> {
+        match (&mut self.rows, env.collection(&self.name).await?, self.query.clone()) {
+            (Some(rows), collection, _) => rows.resume(env.view, collection, env.now).await?,
+            (rows, Some(collection), Some(query)) => {
+                env.database.note_plan(rows.insert(Rows::plan(env.view, collection, query, env.now).await?));
+            }
+            _ => {}
+        }
+        (self.query, self.has_new_view) = (None, false);
+        Ok(())
+    }
+}
+
+impl Stage for Scan {
+    fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
+        Box::pin(async move {
+            if self.query.is_some() || self.has_new_view {
+                Box::pin(self.prepare(env)).await?;
+            }
+            let Some(rows) = &mut self.rows else { return Ok(true) };
+            let has_ended = if self.only_counts {
+                next.push_count(rows.count(env.view).await?).map(|()| true)
+            } else {
+                rows.each(env.view, &mut |row: Row| next.push(row.record.doc, &row.meta)).await
+            };
+            env.database.note_examined(rows);
+            has_ended
+        })
+    }
+
+    fn resume(&mut self) {
+        self.has_new_view = true;
+    }
+
+    fn can_retry(&self) -> bool {
+        !self.only_counts && self.rows.as_ref().is_none_or(Rows::can_retry)
+    }
+
+    fn as_scan(&mut self) -> Option<&mut Scan> {
+        Some(self)
+    }
+}
+
+/// Records that were found in the view in which they are read.
+pub struct Records(pub Rc<Collection>, pub std::vec::IntoIter<RecordId>);
+
+impl Stage for Records {
+    fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
+        Box::pin(async move {
+            for id in &mut self.1 {
+                let Some(entry) = env.view.get(self.0.tree, &id.0).await? else { continue };
+                let record = Record::read(entry.value());
+                let whole = record.assembled(env.view, self.0.tree).await?;
+                if next.emit(whole.as_ref().map_or(record.doc, DocBuf::as_doc), &Meta::NONE)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })
+    }
+}
+
+pub struct Documents {
+    /// Until it is evaluated, which must wait: a `$lookup` is first compiled without its variables' values.
+    expr: Option<Expr>,
+    docs: VecDeque<DocBuf>,
+}
+
+impl Documents {
+    pub fn compile(spec: Value, context: &Context) -> Result<Documents> {
+        Ok(Documents { expr: Some(Expr::compile(spec, context)?), docs: VecDeque::new() })
+    }
+}
+
+impl Stage for Documents {
+    fn drain(&mut self, next: &mut Next) -> Result<bool> {
+        if let Some(expr) = self.expr.take() {
+            let arena = Arena::new();
+            let list = expr.evaluate(Doc::EMPTY, &Meta::NONE, &arena)?;
+            let items = list.and_then(|list| list.as_array());
+            for item in items.ok_or_else(|| wrong(5858203, "$documents", "an array", list))?.values() {
+                let doc = item.as_doc().ok_or_else(|| wrong(40228, "$documents", "objects", Some(item)))?;
+                self.docs.push_back(doc.to_buf());
+            }
+        }
+        while let Some(doc) = self.docs.pop_front() {
+            if next.emit(doc.as_doc(), &Meta::NONE)? {
+                return Ok(self.docs.is_empty());
+            }
+        }
+        Ok(true)
+    }
+
+    fn needs(&self, reads: &mut Reads) {
+        reads.random |= self.expr.as_ref().is_some_and(|expr| expr.reads().random);
+    }
+}
+
+pub struct IndexStats {
+    pub collection: String,
+    pub given: usize,
+}
+
+impl Stage for IndexStats {
+    fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
+        Box::pin(async move {
+            let Some(collection) = env.collection(&self.collection).await? else { return Ok(true) };
+            for index in collection.indexes.iter().skip(self.given) {
+                let (uses, since) = env.database.uses_of(index);
+                let stats = DocBuf::build(|stats| {
+                    stats.field("name", index.name.as_str()).field("key", index.key()).field("host", "satcheldb");
+                    stats.begin_doc("accesses").field("ops", uses as i64).field("since", Value::Date(since)).end();
+                    stats.field("spec", index.spec.as_doc());
+                });
+                self.given += 1;
+                if next.push(stats.as_doc(), &Meta::NONE)? == Flow::Enough {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })
+    }
+}
