@@ -8,7 +8,7 @@ import { npmPackages, root, run, runTool, rust, WASM_TARGET, wasmBindgen } from 
 const dev = process.argv.includes('--dev');
 const generated = join(root, 'pkg/generated');
 const dist = join(root, 'pkg/dist');
-const glue = join(generated, 'satcheldb.js');
+const glue = join(generated, 'glue.js');
 const wasm = join(generated, 'satcheldb_bg.wasm');
 
 /** Runs `make` unless `output` was made by this script from the same inputs. */
@@ -34,9 +34,13 @@ run('cargo', 'build', '--lib', '--target', WASM_TARGET, '--profile', dev ? 'dev'
 const target = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target');
 const compiled = join(target, WASM_TARGET, dev ? 'debug' : 'release', 'satcheldb.wasm');
 
-await step('wasm', [compiled], wasm, () => {
-  const flags = ['--target', 'web', '--omit-default-module-path', '--no-typescript'];
-  run('wasm-bindgen', compiled, ...flags, '--out-dir', generated);
+await step('wasm', [compiled], wasm, async () => {
+  run('wasm-bindgen', compiled, '--target', 'bundler', '--no-typescript', '--out-dir', generated);
+  // The glue keeps its instance in module variables. As a function, it can serve a new instance after a trap.
+  const { transform } = await import('esbuild');
+  const module = readFileSync(join(generated, 'satcheldb_bg.js'));
+  const { code } = await transform(module, { format: 'iife', globalName: 'glue' });
+  writeFileSync(glue, `export default function makeGlue() {\n${code}return glue;\n}\n`);
   if (!dev) runTool('binaryen/bin/wasm-opt', wasm, '-O3', '--strip-debug', '--strip-producers', '-o', wasm);
 });
 

@@ -127,6 +127,12 @@ codes! {
     StaleSnapshot = 900_007,
     /// The database was cleared or deleted while this work was under way.
     StorageCleared = 900_008,
+    /// The passphrase or key is not this database's.
+    WrongKey = 900_020,
+    /// The database is encrypted, and no passphrase or key was given.
+    KeyRequired = 900_021,
+    /// A passphrase or key was given for a database that has none.
+    NotEncrypted = 900_022,
 }
 
 /// Boxed so that a `Result` stays small on the paths that succeed.
@@ -189,7 +195,7 @@ impl Error {
 
     /// Storage faults fail a whole command, where other errors fail one write of it.
     pub fn is_storage_fault(&self) -> bool {
-        (Code::StorageFailure.number()..=Code::StorageCleared.number()).contains(&self.code().number())
+        (Code::StorageFailure.number()..=Code::NotEncrypted.number()).contains(&self.code().number())
     }
 }
 

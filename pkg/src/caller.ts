@@ -8,7 +8,8 @@ import { DEFAULT_DECODING, type DecodeOptions, decode } from './bson/decode.js';
 import { encodeCommand } from './bson/encode.js';
 import type { Connection } from './connection.js';
 import type { Attachment } from './engine/transport.js';
-import { MongoCompatibilityError, MongoInvalidArgumentError, MongoServerError } from './errors.js';
+import { MongoCompatibilityError, MongoInvalidArgumentError } from './errors.js';
+import { errorFrom } from './faults.js';
 import type { PkFactory, ReadPreferenceMode, WriteConcern } from './types/options.js';
 
 export interface Settings extends DecodeOptions {
@@ -31,11 +32,11 @@ const DEFAULTS: Settings = {
 };
 
 /** Options of the driver, or planned for satcheldb, that this version lacks. */
-const UNSUPPORTED = ['session', 'migrations', 'passphrase', 'worker', 'path'];
+const UNSUPPORTED = ['session', 'migrations', 'worker', 'path'];
 
 /** Throws the error that a reply reports, if it does. */
 export function succeeded(reply: Document): Document {
-  if (reply.ok !== 1 && Number(reply.ok) !== 1) throw new MongoServerError(reply);
+  if (reply.ok !== 1 && Number(reply.ok) !== 1) throw errorFrom(reply);
   return reply;
 }
 

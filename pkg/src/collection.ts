@@ -303,6 +303,16 @@ export class Collection<in out T extends Document = Document> {
     return info.options ?? {};
   }
 
+  /** Reads every document and index entry, and checks them against each other. */
+  async validate(options?: Options.OperationOptions): Promise<Document> {
+    return this.caller.with(options).read({ validate: this.collectionName });
+  }
+
+  /** Gives back the space that deleted documents took. */
+  async compact(options?: Options.OperationOptions): Promise<Document> {
+    return this.caller.with(options).write({ compact: this.collectionName });
+  }
+
   async isCapped(options?: Options.OperationOptions): Promise<boolean> {
     return Boolean((await this.options(options)).capped);
   }

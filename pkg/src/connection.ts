@@ -1,38 +1,54 @@
 // What one `open()` shares with its collections, cursors and buckets: the transport, its state and the listeners.
 
-import type { Attachment, Transport } from './engine/transport.js';
+import type { Attachment, Link, Secret } from './engine/transport.js';
 import { MongoNotConnectedError } from './errors.js';
 
 export interface DbEvents {
-  /** A write with `{ w: 0 }` failed, and so had no caller to tell. */
+  /** A fault in storage, a crash of the engine, or the failure of a write with `{ w: 0 }`. */
   error: (error: Error) => void;
   close: () => void;
 }
 
+/** Each in a microtask of its own, so that one that throws stops neither the others nor us. */
+function emit<Values extends unknown[]>(listeners: Map<(...values: Values) => void, boolean>, ...values: Values): void {
+  for (const [listener, once] of listeners) {
+    if (once) listeners.delete(listener);
+    queueMicrotask(() => listener(...values));
+  }
+}
+
 export class Connection {
-  readonly listeners = { error: new Set<DbEvents['error']>(), close: new Set<DbEvents['close']>() };
+  /** Each with whether it is called only once. */
+  readonly listeners = { error: new Map<DbEvents['error'], boolean>(), close: new Map<DbEvents['close'], boolean>() };
   private readonly unfinished = new Set<Promise<unknown>>();
   private closing: Promise<void> | undefined = undefined;
 
   constructor(
     readonly name: string,
-    private readonly transport: Transport,
+    private readonly transport: Link,
   ) {
     // Vue makes no proxy of a sealed object, so a handle inside reactive() does not drag the engine in.
     Object.seal(this);
+    transport.onFault((error) => emit(this.listeners.error, error));
   }
 
   execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array> {
+    return this.whileOpen().execute(command, attachments);
+  }
+
+  changeSecret(secret: Secret): Promise<void> {
+    return this.whileOpen().changeSecret(secret);
+  }
+
+  private whileOpen(): Link {
     if (this.closing) throw new MongoNotConnectedError(`this handle on '${this.name}' is closed; call open() again`);
-    return this.transport.execute(command, attachments);
+    return this.transport;
   }
 
   /** Takes over a write that its caller does not wait for. */
   adopt(write: Promise<unknown>): void {
     const watched = write
-      .catch((error) => {
-        for (const listener of this.listeners.error) listener(error);
-      })
+      .catch((error) => emit(this.listeners.error, error))
       .finally(() => this.unfinished.delete(watched));
     this.unfinished.add(watched);
   }
@@ -44,6 +60,6 @@ export class Connection {
 
   private async shutDown(): Promise<void> {
     await Promise.all([this.transport.close(), Promise.allSettled(this.unfinished)]);
-    for (const listener of this.listeners.close) listener();
+    emit(this.listeners.close);
   }
 }

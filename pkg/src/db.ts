@@ -7,7 +7,9 @@ import { Collection } from './collection.js';
 import type { DbEvents } from './connection.js';
 import { AggregationCursor } from './cursor/aggregation.js';
 import { CommandCursor } from './cursor/command.js';
+import { requireSecret } from './engine/secret.js';
 import { MongoInvalidArgumentError } from './errors.js';
+import { type OriginStorage, originStorage } from './storage.js';
 import type * as Options from './types/options.js';
 import type { CollectionInfo, IndexDescriptionCompact } from './types/results.js';
 
@@ -143,14 +145,29 @@ export class Db<out S extends Schema<S> = AnySchema> {
     return level;
   }
 
-  private listeners(event: keyof DbEvents): Set<unknown> {
+  /** The browser's quota and its promise not to evict, which cover the whole origin. */
+  get storage(): OriginStorage {
+    return originStorage;
+  }
+
+  /** From now on, only this passphrase or key opens the database. Handles that are open stay so. */
+  async changePassphrase(passphraseOrKey: string | CryptoKey): Promise<void> {
+    await this.caller.connection.changeSecret(requireSecret(passphraseOrKey));
+  }
+
+  private listeners(event: keyof DbEvents): Map<unknown, boolean> {
     const { listeners } = this.caller.connection;
     if (Object.hasOwn(listeners, event)) return listeners[event];
     throw new MongoInvalidArgumentError(`there is no '${event}' event, only ${Object.keys(listeners).join(' and ')}`);
   }
 
   on<Event extends keyof DbEvents>(event: Event, listener: DbEvents[Event]): this {
-    this.listeners(event).add(listener);
+    this.listeners(event).set(listener, false);
+    return this;
+  }
+
+  once<Event extends keyof DbEvents>(event: Event, listener: DbEvents[Event]): this {
+    this.listeners(event).set(listener, true);
     return this;
   }
 

@@ -29,10 +29,23 @@ export {
 export { FindCursor } from './cursor/find.js';
 export { Db, type ProfilingLevel } from './db.js';
 export * from './errors.js';
+export {
+  MongoDataCorruptionError,
+  MongoEngineCrashError,
+  MongoKeyRequiredError,
+  MongoNotEncryptedError,
+  MongoQuotaExceededError,
+  MongoStorageClearedError,
+  MongoStorageError,
+  MongoUnknownCommitResultError,
+  MongoUnsupportedFormatError,
+  MongoWrongKeyError,
+} from './faults.js';
 export { GridFSBucket } from './gridfs/bucket.js';
 export type * from './gridfs/types.js';
 export { GridFSBucketWriteStream } from './gridfs/upload.js';
 export { type DeclaredCollection, deleteDatabase, listDatabases, type OpenOptions, open } from './open.js';
+export type { OriginStorage } from './storage.js';
 export type { Condition, Filter, FilterOperators, NumericType } from './types/filter.js';
 export type * from './types/options.js';
 export type * from './types/results.js';

@@ -69,7 +69,6 @@ impl Batch {
     }
 }
 
-#[derive(Default)]
 pub struct Cursors {
     /// A cursor is taken out while it is in use.
     open: RefCell<FxHashMap<i64, Option<Box<dyn Cursor>>>>,
@@ -77,6 +76,11 @@ pub struct Cursors {
 }
 
 impl Cursors {
+    /// Ids start at random, so that a cursor of an engine that crashed is not taken for one of its successor's.
+    pub fn new(random: u64) -> Cursors {
+        Cursors { open: RefCell::default(), last_id: Cell::new((random >> 33) as i32) }
+    }
+
     pub fn clear(&self) {
         self.open.take();
     }

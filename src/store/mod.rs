@@ -11,6 +11,7 @@ mod commit;
 mod diff;
 mod draft;
 mod edit;
+mod encryption;
 mod event;
 mod garbage;
 mod lease;
@@ -26,6 +27,7 @@ mod view;
 
 pub use backend::{Backend, Batch, Blob, Durability, Fence, Key, Keyed, Outcome, Record};
 pub use draft::Draft;
+pub use encryption::{Cipher, Encryption, Secret};
 pub use event::{Event, EventKind};
 pub use lease::{Lock, LockMode, Sharing, Signal, Tabs};
 pub use memory::{BytesBlob, MemoryBackend};

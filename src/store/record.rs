@@ -18,6 +18,7 @@ const HEADER_BYTES: usize = 8;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 
+const KEY_RECORDS: u8 = 0x01;
 const REVISIONS: u8 = 0x10;
 const OPEN_BATCHES: u8 = 0x20;
 const TREES: u8 = 0x30;
@@ -29,6 +30,7 @@ pub enum Kind {
     Leaf = 3,
     Branch = 4,
     OpenBatch = 5,
+    Key = 7,
 }
 
 /// Where a page or segment lies within its tree: `parts` records numbered from `first`, written by one commit.
@@ -103,6 +105,10 @@ pub fn open_batch_keys() -> Range<Key> {
     starting_with(vec![OPEN_BATCHES])
 }
 
+pub fn key_record_key(generation: u64) -> Key {
+    [&[KEY_RECORDS][..], &generation.to_be_bytes()].concat()
+}
+
 pub fn revision_key(revision: u64, part: u32) -> Key {
     [&[REVISIONS][..], &revision.to_be_bytes(), &part.to_be_bytes()].concat()
 }
@@ -160,7 +166,7 @@ pub fn unseal(key: &[u8], record: &[u8], out: &mut Vec<u8>) -> Result<(Kind, boo
     if *version != FORMAT_VERSION {
         return Err(newer_format(format_args!("format {version}")));
     }
-    let kinds = [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch];
+    let kinds = [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch, Kind::Key];
     let kind = kinds.into_iter().find(|known| *known as u8 == *kind).ok_or_else(|| damaged("a record has no kind"))?;
     let len = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
     match *codec {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use js_sys::Uint8Array;
+use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
@@ -20,6 +20,13 @@ pub struct JsBlob(JsValue);
 impl JsBlob {
     pub fn shared(blob_or_bytes: JsValue) -> Rc<dyn Blob> {
         Rc::new(JsBlob(blob_or_bytes))
+    }
+
+    /// A `Blob` with a copy of these bytes.
+    pub fn holding(bytes: &[u8]) -> Rc<dyn Blob> {
+        let bytes = Uint8Array::from(bytes);
+        let blob = web_sys::Blob::new_with_u8_array_sequence(&Array::of1(&bytes));
+        JsBlob::shared(blob.map_or_else(|_| bytes.into(), Into::into))
     }
 
     fn as_bytes(&self) -> Option<&Uint8Array> {

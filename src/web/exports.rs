@@ -4,31 +4,45 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
-use js_sys::{Array, Promise, Uint8Array};
+use js_sys::{Array, Function, Map, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 
 use super::blob::{self, JsBlob};
+use super::crypto::WebSecret;
+use super::held;
 use super::host::BrowserHost;
 use super::indexeddb::{self, IndexedDb};
 use super::tabs::BrowserTabs;
 use crate::command::{self, Options, Reply, Storage};
+use crate::error;
 use crate::error::Result;
-use crate::store::{Backend, MemoryBackend, Sharing};
+use crate::store::{Backend, Encryption, Event, MemoryBackend, Sharing};
 use crate::value::Writer;
+
+/// Readies a new instance, and gives what the binding layer must let go of if it traps.
+#[wasm_bindgen]
+pub fn prepare() -> Map {
+    // A bare trap would say only "unreachable".
+    std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
+    held::all()
+}
 
 #[wasm_bindgen]
 pub struct Engine {
     /// Bad options fail each command, as storage that cannot be opened does.
     engine: Result<Rc<command::Engine>>,
+    encryption: Option<Rc<Encryption>>,
     /// The latest reply that came at once, for as long as JavaScript may be reading it.
     last_reply: RefCell<Vec<u8>>,
 }
 
 #[wasm_bindgen]
 impl Engine {
+    /// `secret` is a passphrase, a `CryptoKey` or `undefined`. `report` gets each fault as a failed reply.
     #[wasm_bindgen(constructor)]
-    pub fn new(name: &str, options: &[u8]) -> Engine {
+    pub fn new(name: &str, options: &[u8], secret: JsValue, report: Function) -> Engine {
+        let mut encryption = None;
         let engine = Options::parse(name, options).map(|options| {
             let (backend, sharing): (Rc<dyn Backend>, _) = match options.storage {
                 Storage::Memory => (Rc::new(MemoryBackend::default()), Sharing::Sole),
@@ -37,9 +51,29 @@ impl Engine {
                     (Rc::new(IndexedDb::new(name)), Sharing::With(Rc::new(tabs)))
                 }
             };
-            command::Engine::new(options, BrowserHost::shared(), backend, sharing)
+            let secret = (!secret.is_undefined()).then(|| WebSecret::shared(secret));
+            let backend = encryption.insert(Rc::new(Encryption::new(backend, secret))).clone();
+            let engine = command::Engine::new(options, BrowserHost::shared(), backend, sharing);
+            engine.on_event(move |event: Event| {
+                let _ = report.call1(&JsValue::UNDEFINED, &Uint8Array::from(&reply_bytes(Err(event.error))[..]));
+            });
+            engine
         });
-        Engine { engine, last_reply: RefCell::default() }
+        Engine { engine, encryption, last_reply: RefCell::default() }
+    }
+
+    /// Changes the secret or, given `undefined`, checks that it is still in force. Storage must be connected.
+    #[wasm_bindgen(js_name = useSecret, unchecked_return_type = "Promise<Uint8Array>")]
+    pub fn use_secret(&self, new: JsValue) -> Promise {
+        let encryption = self.encryption.clone();
+        promise_of(Box::pin(async move {
+            let outcome = match encryption {
+                Some(encryption) if new.is_undefined() => encryption.check_secret().await,
+                Some(encryption) => encryption.change_secret(WebSecret::shared(new)).await,
+                None => Err(error!(IllegalOperation, "the database is not open")),
+            };
+            reply_bytes(outcome.map(|()| Writer::new()))
+        }))
     }
 
     /// A reply that comes at once is a view of wasm memory, valid until the next call.

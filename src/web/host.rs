@@ -8,6 +8,7 @@ use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 use wasm_bindgen::prelude::*;
 
+use super::held::Held;
 use super::js::{Listener, global, property};
 use super::regex::JsRegex;
 use super::zones::Zones;
@@ -89,6 +90,7 @@ impl Host for BrowserHost {
 struct Timer {
     handle: JsValue,
     _callback: Closure<dyn FnMut(JsValue)>,
+    _held: Held,
 }
 
 impl Timer {
@@ -103,7 +105,7 @@ impl Timer {
         {
             let _ = unref.call0(&handle);
         }
-        (Timer { handle, _callback: callback }, fired)
+        (Timer { _held: Held::new("timer", &handle), handle, _callback: callback }, fired)
     }
 }
 

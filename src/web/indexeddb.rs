@@ -21,6 +21,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{IdbFactory, IdbKeyRange, IdbObjectStore, IdbRequest};
 
 use super::blob::{self, JsBlob};
+use super::held::Held;
 use super::host::BrowserHost;
 use super::js::{Listener, global, property, text_of};
 use crate::error::{Code, Error, Result};
@@ -50,6 +51,7 @@ struct Connection {
     database: Database,
     is_open: Rc<Cell<bool>>,
     _listeners: [Listener; 2],
+    _held: Held,
 }
 
 impl Connection {
@@ -64,7 +66,7 @@ impl Connection {
             };
             Listener::new(database.as_sys(), event, Box::new(closed))
         });
-        Connection { database, is_open, _listeners: listeners }
+        Connection { _held: Held::new("connection", database.as_sys()), database, is_open, _listeners: listeners }
     }
 }
 
@@ -90,7 +92,12 @@ impl IndexedDb {
         let request =
             request.with_on_upgrade_needed(|_, database| database.create_object_store(STORE).build().map(drop));
         // In a task of its own, so that a connection that comes after the timeout is still closed.
-        wasm_bindgen_futures::spawn_local(async { drop(answer.send(request.await.map(Connection::new))) });
+        let connected = async {
+            let request = request.build()?;
+            let _held = Held::new("opening", request.as_sys());
+            request.await.map(Connection::new)
+        };
+        wasm_bindgen_futures::spawn_local(async { drop(answer.send(connected.await)) });
         match within(OPEN_TIMEOUT_SECONDS, answered).await {
             Some(Ok(Ok(connection))) => self.connection.replace(Some(connection)),
             Some(Ok(Err(OpenDbError::Base(error)))) => return Err(classify(&thrown_by(error), "open")),
@@ -113,6 +120,7 @@ impl IndexedDb {
         let finished = async {
             let transaction = begin(&database, durability).map_err(thrown_by)?;
             let raw = transaction.as_sys().clone();
+            let _held = Held::new("transaction", &raw);
             // A failed request is followed by an abort, and only the abort is final.
             raw.set_onerror(None);
             issue(&raw.object_store(STORE)?)?;
@@ -250,7 +258,12 @@ fn key_range(range: &Range<Key>) -> Thrown<JsValue> {
 }
 
 async fn within<T>(seconds: u32, future: impl Future<Output = T>) -> Option<T> {
-    let timeout = async { BrowserHost::shared().sleep(f64::from(seconds) * 1000.0).await };
+    let timeout = async {
+        // In two steps: a tab that was frozen wakes to an expired timer, with its answer still to be delivered.
+        for _ in 0..2 {
+            BrowserHost::shared().sleep(f64::from(seconds) * 500.0).await;
+        }
+    };
     match select(pin!(future), pin!(timeout)).await {
         Either::Left((output, _)) => Some(output),
         Either::Right(_) => None,

@@ -1,7 +1,9 @@
 //! Small helpers for talking to JavaScript.
 
-use js_sys::{Object, Reflect};
+use js_sys::{Array, Object, Reflect};
 use wasm_bindgen::prelude::*;
+
+use super::held::Held;
 
 /// `undefined` for whatever is absent, the target included.
 pub fn property(target: &JsValue, name: &str) -> JsValue {
@@ -30,11 +32,14 @@ pub struct Listener {
     target: web_sys::EventTarget,
     event: &'static str,
     callback: Closure<dyn FnMut(JsValue)>,
+    _held: Held,
 }
 
 impl Listener {
     pub fn new(target: &JsValue, event: &'static str, callback: Box<dyn FnMut(JsValue)>) -> Listener {
-        let listener = Listener { target: target.clone().unchecked_into(), event, callback: Closure::wrap(callback) };
+        let callback = Closure::wrap(callback);
+        let _held = Held::new("listener", &Array::of3(target, &event.into(), callback.as_ref()));
+        let listener = Listener { target: target.clone().unchecked_into(), event, callback, _held };
         // Workers lack some of the targets that pages have.
         let _ = listener.target.add_event_listener_with_callback(event, listener.callback.as_ref().unchecked_ref());
         listener

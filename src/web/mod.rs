@@ -1,7 +1,9 @@
 //! The browser's side of the engine's traits, and what JavaScript may call.
 
 mod blob;
+mod crypto;
 mod exports;
+mod held;
 mod host;
 mod indexeddb;
 mod js;

@@ -10,6 +10,7 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::BroadcastChannel;
 
+use super::held::Held;
 use super::js::{Listener, global, object, property};
 use crate::store::{Lock, LockMode, Signal, Tabs};
 
@@ -25,11 +26,14 @@ pub struct BrowserTabs {
     name: String,
     channel: Option<BroadcastChannel>,
     listeners: RefCell<Vec<Listener>>,
+    _held: Option<Held>,
 }
 
 impl BrowserTabs {
     pub fn new(name: String) -> BrowserTabs {
-        BrowserTabs { channel: BroadcastChannel::new(&name).ok(), name, listeners: RefCell::default() }
+        let channel = BroadcastChannel::new(&name).ok();
+        let _held = channel.as_ref().map(|channel| Held::new("connection", channel));
+        BrowserTabs { channel, name, listeners: RefCell::default(), _held }
     }
 }
 
@@ -37,6 +41,7 @@ impl BrowserTabs {
 struct WebLock {
     release: Function,
     stolen: Rc<Cell<bool>>,
+    _held: Held,
 }
 
 impl Lock for WebLock {
@@ -61,7 +66,7 @@ async fn request(name: String, mode: LockMode) -> Option<Box<dyn Lock>> {
     let (mut answer, flag) = (Some(answer), stolen.clone());
     let granted = Closure::<dyn FnMut(JsValue) -> Promise>::new(move |lock: JsValue| {
         Promise::new(&mut |release, _| {
-            let held = Box::new(WebLock { release, stolen: flag.clone() });
+            let held = Box::new(WebLock { _held: Held::new("lock", &release), release, stolen: flag.clone() });
             if let Some(answer) = answer.take().filter(|_| !lock.is_null()) {
                 let _ = answer.send(held);
             }
@@ -107,8 +112,12 @@ impl Tabs for BrowserTabs {
                 signals.into_iter().find(|signal| f64::from(*signal as u8) == number)
             });
         }
-        listen(&js_sys::global(), "pagehide", |_| Some(Signal::Hidden));
-        listen(&global("document"), "visibilitychange", |_| Some(Signal::Hidden));
-        listen(&global("document"), "freeze", |_| Some(Signal::Hidden));
+        // Coming back counts too, because messages may have been missed meanwhile.
+        for event in ["pagehide", "pageshow"] {
+            listen(&js_sys::global(), event, |_| Some(Signal::Hidden));
+        }
+        for event in ["visibilitychange", "freeze", "resume"] {
+            listen(&global("document"), event, |_| Some(Signal::Hidden));
+        }
     }
 }

@@ -91,7 +91,7 @@ test('db.command gives the reply, or throws its error', async (t) => {
 });
 
 test('what is not supported is refused by name', async (t) => {
-  for (const option of ['migrations', 'passphrase', 'key', 'worker', 'path', 'cachebytes']) {
+  for (const option of ['migrations', 'worker', 'path', 'cachebytes']) {
     assert.throws(() => open('a', { storage: 'memory', [option]: 1 }), new RegExp(`'${option}'`));
   }
   assert.throws(() => open('a', { storage: 'file' }), /'file' is not supported/);

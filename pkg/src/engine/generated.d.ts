@@ -6,14 +6,26 @@ declare module 'generated-wasm' {
 }
 
 declare module 'generated-glue' {
-  export default function instantiate(options: { module_or_path: BufferSource }): Promise<unknown>;
-
-  export class Engine {
-    constructor(name: string, options: Uint8Array);
+  export interface Engine {
     execute(command: Uint8Array, attachments?: (Blob | Uint8Array)[]): Uint8Array | Promise<Uint8Array>;
+    useSecret(secret?: string | CryptoKey): Promise<Uint8Array>;
     close(): Promise<void>;
   }
 
-  export function deleteDatabase(name: string): Promise<Uint8Array>;
-  export function listDatabases(): Promise<Uint8Array>;
+  /** `src/web/exports.rs`, and beside it the functions that the wasm imports. */
+  export interface Glue {
+    Engine: new (
+      name: string,
+      options: Uint8Array,
+      secret: string | CryptoKey | undefined,
+      report: (failure: Uint8Array) => void,
+    ) => Engine;
+    deleteDatabase(name: string): Promise<Uint8Array>;
+    listDatabases(): Promise<Uint8Array>;
+    prepare(): Map<unknown, string>;
+    __wbg_set_wasm(exports: WebAssembly.Exports): void;
+  }
+
+  /** Each instance of the wasm needs its own. */
+  export default function makeGlue(): Glue;
 }

@@ -13,18 +13,28 @@ export interface Transport {
   close(): Promise<void>;
 }
 
+/** A passphrase, or a key for AES-GCM. */
+export type Secret = string | CryptoKey;
+
+/** One handle's transport, with what is not a command. */
+export interface Link extends Transport {
+  changeSecret(secret: Secret): Promise<void>;
+  /** `listener` hears of faults in storage and of crashes, whether or not a command fails because of them. */
+  onFault(listener: (error: Error) => void): void;
+}
+
 interface Waiting {
   send(target: Transport): void;
   reject(error: unknown): void;
 }
 
 /** Connects at its first command, and holds commands back, in order, until then. A failure is tried again. */
-export class LazyTransport implements Transport {
-  private target: Transport | undefined;
+export class LazyTransport<Target extends Transport = Transport> implements Transport {
+  target: Target | undefined;
   private connecting: Promise<void> | undefined;
   private readonly waiting: Waiting[] = [];
 
-  constructor(private readonly connect: () => Promise<Transport>) {}
+  constructor(private readonly connect: () => Promise<Target>) {}
 
   execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array> {
     return this.target ? this.target.execute(command, attachments) : this.hold(command.slice(), attachments);
@@ -46,7 +56,7 @@ export class LazyTransport implements Transport {
     });
   }
 
-  private release(target: Transport): void {
+  private release(target: Target): void {
     for (const { send } of this.waiting) send(target);
     this.waiting.length = 0;
     this.target = target;

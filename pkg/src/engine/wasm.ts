@@ -1,10 +1,11 @@
-// Compiles the embedded wasm, once, when a database is first used.
+// Compiles the embedded wasm, once, when a database is first used, and keeps one instance of it alive.
 
-import instantiate from 'generated-glue';
 import embedded from 'generated-wasm';
 import { MongoRuntimeError } from '../errors.js';
+import { Instance } from './instance.js';
 
-let loading: Promise<unknown> | undefined;
+let module: WebAssembly.Module | undefined;
+let loading: Promise<Instance> | undefined;
 
 /** The reverse of scripts/embed.mjs. */
 function embeddedBytes(): Uint8Array<ArrayBuffer> {
@@ -18,13 +19,20 @@ function embeddedBytes(): Uint8Array<ArrayBuffer> {
   return bytes.subarray(0, size);
 }
 
-export async function loadWasm(): Promise<void> {
-  loading ??= instantiate({ module_or_path: embeddedBytes() });
-  try {
-    await loading;
-  } catch (cause) {
+async function instantiate(): Promise<Instance> {
+  module ??= await WebAssembly.compile(embeddedBytes());
+  const instance = await Instance.of(module);
+  instance.dependants.add(() => {
+    loading = undefined;
+  });
+  return instance;
+}
+
+export function loadWasm(): Promise<Instance> {
+  loading ??= instantiate().catch((cause) => {
     loading = undefined;
     const advice = "under a Content Security Policy, add 'wasm-unsafe-eval' to script-src";
     throw new MongoRuntimeError(`satcheldb could not start its WebAssembly (${cause}); ${advice}`, { cause });
-  }
+  });
+  return loading;
 }
