@@ -5,11 +5,13 @@
 
 import { type Document, ObjectId } from 'bson';
 import { DEFAULT_DECODING, type DecodeOptions, decode } from './bson/decode.js';
-import { encodeCommand } from './bson/encode.js';
+import { encodeCommand, withFields } from './bson/encode.js';
 import type { Connection } from './connection.js';
 import type { Attachment } from './engine/transport.js';
 import { MongoCompatibilityError, MongoInvalidArgumentError } from './errors.js';
 import { errorFrom } from './faults.js';
+import type { LiveRun } from './live/run.js';
+import type { ClientSession } from './session.js';
 import type { PkFactory, ReadPreferenceMode, WriteConcern } from './types/options.js';
 
 export interface Settings extends DecodeOptions {
@@ -19,6 +21,8 @@ export interface Settings extends DecodeOptions {
   readConcern: { level: string } | undefined;
   readPreference: { mode: ReadPreferenceMode } | undefined;
   signal: AbortSignal | undefined;
+  session: ClientSession | undefined;
+  liveRun: LiveRun | undefined;
 }
 
 const DEFAULTS: Settings = {
@@ -29,10 +33,17 @@ const DEFAULTS: Settings = {
   readConcern: undefined,
   readPreference: undefined,
   signal: undefined,
+  session: undefined,
+  liveRun: undefined,
 };
 
 /** Options of the driver, or planned for satcheldb, that this version lacks. */
-const UNSUPPORTED = ['session', 'migrations', 'worker', 'path'];
+const UNSUPPORTED = ['migrations', 'worker', 'path'];
+
+const INTERRUPTED = 11601;
+
+/** Names an operation or a live query to an engine that several pages may share. */
+export const newId = (): number => Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);
 
 /** Throws the error that a reply reports, if it does. */
 export function succeeded(reply: Document): Document {
@@ -43,6 +54,9 @@ export function succeeded(reply: Document): Document {
 function settingFrom(name: string, value: Document): unknown {
   if (name === 'readPreference') return { mode: value.mode ?? value };
   if (name === 'readConcern') return typeof value === 'string' ? { level: value } : value;
+  if (name === 'session' && typeof value.stamp !== 'function') {
+    throw new MongoInvalidArgumentError('session must come from startSession()');
+  }
   if (name !== 'writeConcern') return value;
   if (typeof value !== 'object') throw new MongoInvalidArgumentError('writeConcern must be an object, like { w: 1 }');
   const { journal, wtimeoutMS, ...concern } = value;
@@ -96,13 +110,17 @@ export class Caller {
   }
 
   /** A caller for a handle that a call returns: the same settings, without what was for that call alone. */
-  inherited(): Caller {
-    return new Caller(this.connection, { ...this.settings, signal: undefined });
+  inherited(handle: Caller): Caller {
+    return new Caller(this.connection, { ...this.settings, signal: undefined, session: handle.settings.session });
   }
 
-  /** Whether the user waits for writes. */
+  withoutFields(): Caller {
+    return new Caller(this.connection, this.settings);
+  }
+
+  /** Whether the user waits for writes. In a transaction, only its own write concern counts. */
   get acknowledged(): boolean {
-    return this.settings.writeConcern?.w !== 0;
+    return this.settings.writeConcern?.w !== 0 || (this.settings.session?.inTransaction() ?? false);
   }
 
   /** Adds the call's options to a command. */
@@ -129,10 +147,39 @@ export class Caller {
   /** Sends encoded bytes. A reply that the engine has at once comes back at once, with no promise. */
   send(command: Uint8Array, attachments?: Attachment[]): Document | Promise<Document> {
     const { settings } = this;
-    settings.signal?.throwIfAborted();
+    if (settings.signal || settings.session || settings.liveRun) return this.sendInScope(command, attachments);
     const reply = this.connection.execute(command, attachments);
     if (reply instanceof Uint8Array) return succeeded(decode(reply, settings));
     return reply.then((bytes) => succeeded(decode(bytes, settings)));
+  }
+
+  /** `send` for a command that belongs to a transaction or a live query, or that can be aborted. */
+  private sendInScope(command: Uint8Array, attachments: Attachment[] | undefined): Document | Promise<Document> {
+    const { settings, connection } = this;
+    const { signal, session, liveRun } = settings;
+    signal?.throwIfAborted();
+    const opId = signal && newId();
+    const live = liveRun?.isStopped ? undefined : liveRun?.id;
+    const reply = connection.execute(
+      withFields(command, { ...session?.stamp(connection.name), live, opId }),
+      attachments,
+    );
+    const accept = (bytes: Uint8Array) => {
+      const decoded = liveRun?.rows ? liveRun.rows.decode(bytes, settings) : decode(bytes, settings);
+      if (Number(decoded.code) === INTERRUPTED) signal?.throwIfAborted();
+      return succeeded(decoded);
+    };
+    if (reply instanceof Uint8Array) return accept(reply);
+    if (!signal) return reply.then(accept);
+    // The reply is awaited all the same, because a write that was past stopping has been stored.
+    const interrupt = () => new Caller(connection).tell({ killOp: 1, op: opId });
+    signal.addEventListener('abort', interrupt);
+    return reply.finally(() => signal.removeEventListener('abort', interrupt)).then(accept);
+  }
+
+  /** Sends a command that only frees something. If that fails the database is closed or failing, and all is freed. */
+  tell(command: Document): void {
+    void (async () => this.run(command))().catch(() => {});
   }
 
   /** Sends a command as it is. */

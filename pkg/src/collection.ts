@@ -16,6 +16,7 @@ import { AggregationCursor } from './cursor/aggregation.js';
 import { CommandCursor } from './cursor/command.js';
 import { FindCursor, prepareFind } from './cursor/find.js';
 import { MongoAPIError, MongoServerError } from './errors.js';
+import { ChangeStream, type ChangeStreamDocument, type ChangeStreamOptions } from './live/change-stream.js';
 import type { Filter } from './types/filter.js';
 import type * as Options from './types/options.js';
 import type * as Results from './types/results.js';
@@ -70,6 +71,14 @@ export class Collection<in out T extends Document = Document> {
 
   aggregate<U extends Document = Document>(pipeline: readonly Document[] = [], options?: Options.AggregateOptions) {
     return new AggregationCursor<U>(this.caller, this.collectionName, pipeline, options);
+  }
+
+  /** The changes to this collection, from this call on. */
+  watch<U extends Document = T, Event extends Document = ChangeStreamDocument<U>>(
+    pipeline: readonly Document[] = [],
+    options?: ChangeStreamOptions,
+  ): ChangeStream<NoInfer<U>, Event> {
+    return new ChangeStream(this.caller, this.collectionName, pipeline, options);
   }
 
   /** The documents that best match some words, best first. It needs a text index. */

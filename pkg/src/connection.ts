@@ -4,7 +4,7 @@ import type { Attachment, Link, Secret } from './engine/transport.js';
 import { MongoNotConnectedError } from './errors.js';
 
 export interface DbEvents {
-  /** A fault in storage, a crash of the engine, or the failure of a write with `{ w: 0 }`. */
+  /** A fault in storage, a crash of the engine, or a failure with no caller to tell, such as a `{ w: 0 }` write's. */
   error: (error: Error) => void;
   close: () => void;
 }
@@ -20,6 +20,8 @@ function emit<Values extends unknown[]>(listeners: Map<(...values: Values) => vo
 export class Connection {
   /** Each with whether it is called only once. */
   readonly listeners = { error: new Map<DbEvents['error'], boolean>(), close: new Map<DbEvents['close'], boolean>() };
+  /** What this handle has open in an engine that may outlive it. Each is called when the handle closes. */
+  readonly cleanups = new Set<() => void>();
   private readonly unfinished = new Set<Promise<unknown>>();
   private closing: Promise<void> | undefined = undefined;
 
@@ -45,15 +47,24 @@ export class Connection {
     return this.transport;
   }
 
+  get isClosed(): boolean {
+    return this.closing !== undefined;
+  }
+
+  /** For an error that has no caller to go to. */
+  report(error: Error): void {
+    if (this.listeners.error.size === 0) console.warn(error);
+    emit(this.listeners.error, error);
+  }
+
   /** Takes over a write that its caller does not wait for. */
   adopt(write: Promise<unknown>): void {
-    const watched = write
-      .catch((error) => emit(this.listeners.error, error))
-      .finally(() => this.unfinished.delete(watched));
+    const watched = write.catch((error) => this.report(error)).finally(() => this.unfinished.delete(watched));
     this.unfinished.add(watched);
   }
 
   close(): Promise<void> {
+    for (const cleanup of this.cleanups) cleanup();
     this.closing ??= this.shutDown();
     return this.closing;
   }

@@ -10,6 +10,9 @@ import { CommandCursor } from './cursor/command.js';
 import { requireSecret } from './engine/secret.js';
 import { MongoInvalidArgumentError } from './errors.js';
 import { type OriginStorage, originStorage } from './storage.js';
+import { ChangeStream, type ChangeStreamDocument, type ChangeStreamOptions } from './live/change-stream.js';
+import { LiveQuery } from './live/query.js';
+import { ClientSession, type ClientSessionOptions, retryOnConflict, type TransactionOptions } from './session.js';
 import type * as Options from './types/options.js';
 import type { CollectionInfo, IndexDescriptionCompact } from './types/results.js';
 
@@ -79,13 +82,58 @@ export class Db<out S extends Schema<S> = AnySchema> {
     return new AggregationCursor<T>(this.caller, 1, pipeline, options);
   }
 
+  /** The changes to every collection, from this call on. */
+  watch<T extends Document = Document, Event extends Document = ChangeStreamDocument<T>>(
+    pipeline: readonly Document[] = [],
+    options?: ChangeStreamOptions,
+  ): ChangeStream<T, Event> {
+    return new ChangeStream(this.caller, 1, pipeline, options);
+  }
+
+  /** Any reads, live. `query` must read through the handle that it is given, whose reads all see one revision. */
+  live<T>(query: (db: Db<S>) => T | Promise<T>): LiveQuery<T> {
+    return new LiveQuery(this.caller, (caller) => query(new Db(caller)));
+  }
+
+  /**
+   * Stores everything that `work` writes through `tx`, or nothing if it throws. `work` sees one snapshot and may await
+   * anything. If another write gets to the same document first, `work` runs again.
+   */
+  transaction<T>(work: (tx: Db<S>) => T | Promise<T>, options?: TransactionOptions): Promise<T> {
+    // One inside another is part of it.
+    if (this.caller.settings.session?.inTransaction()) return (async () => work(this))();
+    // A session for each try, so that a straggling write of one cannot land in the next.
+    const attempt = (session: ClientSession) =>
+      session.attempt(() => work(new Db(this.caller.with({ session }))), options);
+    return retryOnConflict(this.databaseName, () => this.withSession(attempt));
+  }
+
+  startSession(options?: ClientSessionOptions): ClientSession {
+    return new ClientSession(this.caller, options);
+  }
+
+  /** Ends the session when `work` has. */
+  async withSession<T>(work: (session: ClientSession) => T | Promise<T>): Promise<T> {
+    const session = this.startSession();
+    try {
+      return await work(session);
+    } finally {
+      await session.endSession();
+    }
+  }
+
+  /** Where the driver keeps its sessions. */
+  get client(): Pick<Db, 'startSession' | 'withSession' | 'close'> {
+    return this;
+  }
+
   async createCollection<T extends Document = Document>(
     name: string,
     options?: Options.CreateCollectionOptions,
   ): Promise<Collection<T>> {
     const caller = this.caller.with(options);
     await caller.write({ create: name });
-    return new Collection(caller.inherited(), name);
+    return new Collection(caller.inherited(this.caller), name);
   }
 
   listCollections(filter: Document = {}, options?: Options.ListCollectionsOptions): CommandCursor<CollectionInfo> {

@@ -70,3 +70,11 @@ export class MongoCursorExhaustedError extends MongoAPIError {
 export class MongoGridFSChunkError extends MongoRuntimeError {
   override name = 'MongoGridFSChunkError';
 }
+
+export class MongoTransactionError extends MongoAPIError {
+  override name = 'MongoTransactionError';
+}
+
+export class MongoExpiredSessionError extends MongoAPIError {
+  override name = 'MongoExpiredSessionError';
+}

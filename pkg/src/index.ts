@@ -44,8 +44,17 @@ export {
 export { GridFSBucket } from './gridfs/bucket.js';
 export type * from './gridfs/types.js';
 export { GridFSBucketWriteStream } from './gridfs/upload.js';
+export {
+  ChangeStream,
+  type ChangeStreamDocument,
+  type ChangeStreamOptions,
+  type ResumeToken,
+  type UpdateDescription,
+} from './live/change-stream.js';
+export { LiveQuery, type Observer, type Unsubscribe } from './live/query.js';
 export { type DeclaredCollection, deleteDatabase, listDatabases, type OpenOptions, open } from './open.js';
 export type { OriginStorage } from './storage.js';
+export { ClientSession, type ClientSessionOptions, type TransactionOptions } from './session.js';
 export type { Condition, Filter, FilterOperators, NumericType } from './types/filter.js';
 export type * from './types/options.js';
 export type * from './types/results.js';

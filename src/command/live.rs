@@ -163,6 +163,10 @@ impl Engine {
                 run.view.replace(newest.as_ref().ok().cloned());
             }
         }
+        // One that could not reach storage at all tries again once it can be reached.
+        for run in waiting.iter().filter(|run| newest.is_ok() && run.view.borrow().is_none()) {
+            run.is_outdated.set(run.is_outdated.get() || run.reads_everything.get());
+        }
         let is_done = |run: &Run| run.is_outdated.get() && run.waiter.take().is_some();
         self.live.runs.borrow_mut().retain(|_, run| !is_done(run));
     }

@@ -252,6 +252,9 @@ async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let outcome = apply_steps(call, draft, &transaction, &steps).await;
     // This write runs again if its commit loses to another tab.
     transaction.steps.replace(steps);
+    if outcome.is_err() {
+        call.engine.store.linger();
+    }
     outcome.map(|()| Writer::new()).map_err(|error| match error.code() {
         Code::DuplicateKey | Code::NamespaceExists => {
             transient(error!(WriteConflict, "another write came first: {error}"))

@@ -47,6 +47,11 @@ impl Store {
         self.lease.end_turn();
     }
 
+    /// Asks other tabs to wait a moment after this turn, for a write that is about to follow.
+    pub fn linger(&self) {
+        self.lease.linger();
+    }
+
     /// `Lost` means that nothing was stored, and that the work should be done again on a new draft.
     /// Nothing was stored after an error either, unless its code is `UnknownCommitResult`.
     pub async fn commit(&self, draft: Draft) -> Result<Outcome> {

@@ -13,6 +13,8 @@ use crate::host::Host;
 
 const TERM_MILLIS: f64 = 1000.0;
 const STEAL_AFTER_MILLIS: f64 = 1500.0;
+/// Long enough to run a short transaction again.
+const LINGER_MILLIS: f64 = 10.0;
 const ASK_EVERY_MILLIS: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,8 @@ pub struct Lease {
     /// From `begin_turn` to `end_turn`.
     in_turn: Cell<bool>,
     wanted: Cell<bool>,
+    /// From `linger` to the next turn, or for a moment if none comes.
+    lingers: Cell<bool>,
     busy_heard_at: Cell<f64>,
     /// When another tab last showed that it exists, in milliseconds since the Unix epoch.
     company_heard_at: Cell<Option<i64>>,
@@ -93,6 +97,7 @@ impl Lease {
             terms: Cell::new(0),
             in_turn: Cell::new(false),
             wanted: Cell::new(false),
+            lingers: Cell::new(false),
             busy_heard_at: Cell::new(f64::MIN),
             company_heard_at: Cell::new(None),
         })
@@ -114,7 +119,7 @@ impl Lease {
         }
         let is_holder = self.held.borrow().is_some();
         match signal {
-            Signal::Want | Signal::Hidden if is_holder && self.in_turn.get() => {
+            Signal::Want | Signal::Hidden if is_holder && (self.in_turn.get() || self.lingers.get()) => {
                 self.wanted.set(true);
                 if signal == Signal::Want {
                     self.post(Signal::Busy);
@@ -168,6 +173,7 @@ impl Lease {
     /// For the writer: gets the lock, and keeps it until `end_turn`. Says whether it had to be stolen.
     pub async fn begin_turn(self: &Rc<Self>) -> bool {
         self.in_turn.set(true);
+        self.lingers.set(false);
         let Some(tabs) = self.tabs().filter(|_| self.term().is_none()) else { return false };
         self.release();
         let (asked_at, mut stole) = (self.clocks(), false);
@@ -198,9 +204,24 @@ impl Lease {
 
     pub fn end_turn(&self) {
         self.in_turn.set(false);
-        if self.wanted.get() || self.term().is_none() {
+        if (self.wanted.get() && !self.lingers.get()) || self.term().is_none() {
             self.release();
         }
+    }
+
+    /// Keeps the lock for a moment after this turn, even if another tab wants it. A transaction that has just
+    /// conflicted then runs again without a rival, where a tab that writes all the time would defeat it for ever.
+    pub fn linger(self: &Rc<Self>) {
+        if self.tabs().is_none() || self.lingers.replace(true) {
+            return;
+        }
+        let (lease, moment) = (self.clone(), self.host.sleep(LINGER_MILLIS));
+        self.host.spawn(Box::pin(async move {
+            moment.await;
+            if lease.lingers.take() && !lease.in_turn.get() {
+                lease.end_turn();
+            }
+        }));
     }
 
     fn clocks(&self) -> (f64, i64) {

@@ -121,7 +121,7 @@ test('an unknown option is refused by name', async (t) => {
   await assert.rejects(collection.findOne({}, { projecton: {} }), /projecton/);
   await assert.rejects(collection.updateOne({}, { $set: { a: 1 } }, { upsrt: true }), /upsrt/);
   await assert.rejects(collection.bulkWrite([{ deleteOne: { filter: {}, hnt: 1 } }]), /hnt/);
-  await assert.rejects(collection.deleteMany({}, { session: {} }), /'session' is not supported/);
+  await assert.rejects(collection.deleteMany({}, { session: {} }), /session must come from startSession/);
   await assert.rejects(collection.findOne({ _id: 5 }, { filter: {} }), /'filter' is not an option/);
   await assert.rejects(collection.findOne('an id'), /filter must be an object/);
   assert.equal(await collection.countDocuments(), 1);

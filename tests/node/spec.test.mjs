@@ -1,4 +1,5 @@
 // MongoDB's driver specification tests, through the public API.
+import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { EJSON } from 'bson';
 import { needsSpecTests, specFiles } from './support.mjs';
@@ -11,13 +12,28 @@ function reasonToSkip(file, { operations, runOnRequirements, skipReason }) {
   return skipReason;
 }
 
-/** Features that the engine refuses by name. Their cases still run, and show as still to do. */
-function missingFeature({ operations }) {
-  const option = ['viewOn', 'clusteredIndex'].find((name) => operations.some((one) => one.arguments?.[name]));
-  return option && `${option} is not supported`;
-}
+/** Cases that docs/compatibility.md rules out, by file and the start of their description. */
+const DELIBERATE = [
+  ['errors.json: write conflict', 'a conflict is found at commit'],
+  ['count.json: count$', 'count works in a transaction'],
+  ['commit.json: write concern error', 'w: 10 is refused before anything is stored'],
+  ['change-streams.json: Executing a watch helper on a MongoClient', 'there is no client to watch several databases'],
+];
 
-for (const suite of ['crud', 'gridfs', 'collection-management']) {
+/** Features that the engine refuses by name. Their cases must fail for that reason. */
+const refusedOption = ({ operations }) =>
+  ['viewOn', 'clusteredIndex'].find((name) => operations.some((one) => one.arguments?.[name]));
+
+const SUITES = [
+  'crud',
+  'gridfs',
+  'collection-management',
+  'transactions',
+  'transactions-convenient-api',
+  'change-streams',
+];
+
+for (const suite of SUITES) {
   test(`specification: ${suite}`, needsSpecTests, async (t) => {
     const skipped = {};
     for (const [name, json] of specFiles(suite)) {
@@ -25,12 +41,16 @@ for (const suite of ['crud', 'gridfs', 'collection-management']) {
         // Parsed for each case, because inserts add ids to their arguments.
         const file = EJSON.deserialize(json);
         const one = file.tests[index];
-        const reason = reasonToSkip(file, one);
+        const title = `${name}: ${one.description}`;
+        const refused = refusedOption(one);
+        let reason = reasonToSkip(file, one) ?? DELIBERATE.find(([start]) => title.match(`^${start}`))?.[1];
+        if (!reason && refused) {
+          const refusal = new RegExp(`'${refused}' is not supported`);
+          await t.test(`${title} (refused)`, (inner) => assert.rejects(runCase(inner, file, one), refusal));
+          reason = `${refused} is refused by name`;
+        }
         if (reason) skipped[reason] = (skipped[reason] ?? 0) + 1;
-        else
-          await t.test(`${name}: ${one.description}`, { todo: missingFeature(one) }, (inner) =>
-            runCase(inner, file, one),
-          );
+        else await t.test(title, (inner) => runCase(inner, file, one));
       }
     }
     for (const [reason, count] of Object.entries(skipped)) t.diagnostic(`${count} skipped: ${reason}`);

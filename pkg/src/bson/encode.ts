@@ -11,6 +11,7 @@ const MAX_STEPS_SHOWN = 12;
 
 /** Absent while in use, so that a getter which calls the database gets an encoder of its own. */
 let spare: Encoder | undefined;
+let spareForFields: Encoder | undefined;
 
 function borrow(ignoreUndefined: boolean): Encoder {
   const encoder = spare ?? new Encoder();
@@ -45,6 +46,20 @@ export function encodeCommand(command: Document, ignoreUndefined: boolean): Uint
   } finally {
     giveBack(encoder);
   }
+}
+
+/** A copy of an encoded command, with more fields at its end. */
+export function withFields(command: Uint8Array, fields: Document): Uint8Array {
+  // The command may lie in the spare encoder's buffer.
+  const held = spare;
+  spare = spareForFields;
+  const more = encodeCommand(fields, true).subarray(4);
+  [spare, spareForFields] = [held, spare];
+  const joined = new Uint8Array(command.length - 1 + more.length);
+  joined.set(command);
+  joined.set(more, command.length - 1);
+  new DataView(joined.buffer).setInt32(0, joined.length, true);
+  return joined;
 }
 
 /** A list of documents that goes into one array field of a command. */

@@ -1,20 +1,22 @@
 // What all cursors share: iteration. Nothing is sent until the first document is asked for.
 
 import { type Document, Long } from 'bson';
+import { encodeCommand } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
-import { MongoCursorExhaustedError, MongoCursorInUseError } from '../errors.js';
-import type { CollectionOptions, CursorOptions, ExplainVerbosity } from '../types/options.js';
+import { MongoAPIError, MongoCursorExhaustedError, MongoCursorInUseError } from '../errors.js';
+import { LiveQuery, type Observer, type Unsubscribe } from '../live/query.js';
+import { DEFAULT_AWAIT_MS, Follower } from '../live/run.js';
+import type { CollectionOptions, CursorOptions, ExplainVerbosity, FindOptions } from '../types/options.js';
 import type { Untyped } from '../types/schema.js';
-import { Batches } from './batches.js';
-
-/** For a caller that wants everything. The engine still ends each batch at about a megabyte. */
-const UNLIMITED_BATCH = 2 ** 31 - 1;
+import { Batches, UNLIMITED_BATCH } from './batches.js';
 
 export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions = CursorOptions>
   implements AsyncIterable<T>
 {
   protected readonly options: Options;
   private batches: Batches | undefined;
+  /** Made when a tailable cursor first waits. */
+  private follower: Follower | undefined;
   private transform: ((document: Untyped) => Untyped) | undefined;
 
   constructor(
@@ -98,38 +100,79 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
     return (this.batches?.take(count) ?? []) as T[];
   }
 
-  async hasNext(): Promise<boolean> {
+  /** Fetches until there is a document. A tailable cursor waits for one, at most `timeoutMS` if that is given. */
+  private async fill(timeoutMS?: number): Promise<boolean> {
     const batches = this.start();
-    while (batches.buffered === 0 && batches.alive) await batches.fetch(this.options.batchSize);
+    const { batchSize, tailable } = this.options as FindOptions;
+    const isDone = () => batches.buffered > 0 || !batches.alive;
+    if (!tailable) while (!isDone()) await batches.fetch(batchSize);
+    else if (!isDone()) {
+      const read = async (caller: Caller) => {
+        if (!isDone()) await batches.fetch(batchSize || undefined, caller);
+        return isDone();
+      };
+      this.follower ??= new Follower();
+      await this.follower.until(batches.caller, read, timeoutMS);
+    }
     return batches.buffered > 0;
   }
 
-  async next(): Promise<T | null> {
+  hasNext(): Promise<boolean> {
+    return this.fill();
+  }
+
+  next(): Promise<T | null> {
+    return this.nextWithin(undefined);
+  }
+
+  /** Like `next`, but on a tailable cursor it gives null if no document comes within `maxAwaitTimeMS`. */
+  tryNext(): Promise<T | null> {
+    const { awaitData, maxAwaitTimeMS } = this.options as FindOptions;
+    return this.nextWithin(awaitData ? (maxAwaitTimeMS ?? DEFAULT_AWAIT_MS) : 0);
+  }
+
+  private async nextWithin(timeoutMS: number | undefined): Promise<T | null> {
     const batches = this.start();
     if (batches.killed) throw new MongoCursorExhaustedError('Cursor is closed');
     // Checked again after each wait, since another call may have taken the document.
-    while (batches.buffered === 0) if (!(await this.hasNext())) return null;
+    while (batches.buffered === 0) if (!(await this.fill(timeoutMS))) return null;
     return this.mapped(batches.takeOne());
   }
 
-  tryNext(): Promise<T | null> {
-    return this.next();
+  async toArray(): Promise<T[]> {
+    this.requireEnd('toArray');
+    return this.start().drain(this.options.batchSize, (document) => this.mapped(document));
   }
 
-  async toArray(): Promise<T[]> {
-    const batches = this.start();
-    const all: T[] = [];
-    try {
-      for (;;) {
-        while (batches.buffered > 0) all.push(this.mapped(batches.takeOne()));
-        if (!batches.alive) return all;
-        const fetching = batches.fetch(this.options.batchSize ?? UNLIMITED_BATCH);
-        if (fetching) await fetching;
-      }
-    } catch (error) {
-      await batches.close();
-      throw error;
+  private requireEnd(method: string): void {
+    if ((this.options as FindOptions).tailable) {
+      throw new MongoAPIError(`a tailable cursor has no end, so ${method}() would never resolve; use for await`);
     }
+  }
+
+  /** The query as it is now, live. Its rows are frozen, and one that has not changed stays the same object. */
+  live(): LiveQuery<readonly T[]> {
+    this.requireEnd('subscribe');
+    const [caller, command] = this.prepare({ ...this.options, batchSize: undefined });
+    const encoded = encodeCommand(command(UNLIMITED_BATCH), caller.settings.ignoreUndefined).slice();
+    const { transform } = this;
+    const mapped = new WeakMap<Document, T>();
+    const map = (document: Document): T => {
+      if (!transform) return document as T;
+      if (!mapped.has(document)) mapped.set(document, transform(document));
+      return mapped.get(document) as T;
+    };
+    return new LiveQuery(caller, async (run) =>
+      Object.freeze(await new Batches(run, () => encoded).drain(undefined, map)),
+    );
+  }
+
+  /** Gives the rows now, and again whenever a commit in any tab has changed them. */
+  subscribe(
+    onRows: ((rows: readonly T[]) => void) | Observer<readonly T[]>,
+    onError?: (error: Error) => void,
+  ): Unsubscribe {
+    return this.live().subscribe(onRows, onError);
   }
 
   /** Leaving the loop early closes the cursor. */
@@ -163,11 +206,14 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
   /** Makes the cursor run again from the start. */
   rewind(): void {
     void this.batches?.close();
+    this.follower?.wake();
     this.batches = undefined;
   }
 
   async close(): Promise<void> {
     this.batches ??= new Batches(this.parent, () => ({}));
-    await this.batches.close();
+    const closing = this.batches.close();
+    this.follower?.wake();
+    await closing;
   }
 }

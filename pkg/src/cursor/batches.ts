@@ -2,23 +2,23 @@
 
 import type { Document } from 'bson';
 import { Caller } from '../caller.js';
+import type { Connection } from '../connection.js';
 
 /** The engine's side of a cursor that has more to give. */
 interface Open {
-  caller: Caller;
+  connection: Connection;
   collection: string;
   id: bigint;
 }
 
+/** For a caller that wants everything. The engine still ends each batch at about a megabyte. */
+export const UNLIMITED_BATCH = 2 ** 31 - 1;
+
 const abandoned = /* @__PURE__ */ new FinalizationRegistry<Open>(kill);
 
-async function kill({ caller, collection, id }: Open): Promise<void> {
-  try {
-    // A caller of its own, since the cursor's may hold an aborted signal.
-    await new Caller(caller.connection).run({ killCursors: collection, cursors: [id] });
-  } catch {
-    // The database is closed or failing; there is nobody to tell, and nothing else to try.
-  }
+function kill({ connection, collection, id }: Open): void {
+  // A caller of its own, since the cursor's may hold an aborted signal.
+  new Caller(connection).tell({ killCursors: collection, cursors: [id] });
 }
 
 export class Batches {
@@ -30,8 +30,9 @@ export class Batches {
   private fetching: Promise<void> | undefined = undefined;
 
   constructor(
-    private readonly caller: Caller,
-    private readonly command: (batchSize: number | undefined) => Document,
+    readonly caller: Caller,
+    /** Makes the first command, or gives it as it was encoded earlier. */
+    private readonly command: (batchSize: number | undefined) => Document | Uint8Array,
   ) {
     // Keeps Vue's proxies off the documents.
     Object.seal(this);
@@ -61,16 +62,15 @@ export class Batches {
   }
 
   /** Replaces the buffer, which must be empty. Callers that come meanwhile share the one fetch. */
-  fetch(batchSize: number | undefined): Promise<void> | undefined {
+  fetch(batchSize: number | undefined, caller = this.caller): Promise<void> | undefined {
     if (this.fetching) return this.fetching;
-    const { open, caller } = this;
+    const { open } = this;
     this.started = true;
     try {
-      const reply = caller.run(
-        open
-          ? { getMore: open.id, collection: open.collection, batchSize: batchSize || undefined }
-          : this.command(batchSize),
-      );
+      const command = open
+        ? { getMore: open.id, collection: open.collection, batchSize: batchSize || undefined }
+        : this.command(batchSize);
+      const reply = command instanceof Uint8Array ? caller.send(command) : caller.run(command);
       if (!(reply instanceof Promise)) return void this.accept(reply);
       this.fetching = reply.then(
         (arrived) => this.accept(arrived),
@@ -79,6 +79,22 @@ export class Batches {
       return this.fetching;
     } catch (error) {
       return this.fail(error);
+    }
+  }
+
+  /** Every document that is left, through `map`. */
+  async drain<T>(batchSize: number | undefined, map: (document: Document) => T): Promise<T[]> {
+    const all: T[] = [];
+    try {
+      for (;;) {
+        while (this.buffered > 0) all.push(map(this.takeOne()));
+        if (!this.alive) return all;
+        const fetching = this.fetch(batchSize ?? UNLIMITED_BATCH);
+        if (fetching) await fetching;
+      }
+    } catch (error) {
+      await this.close();
+      throw error;
     }
   }
 
@@ -91,7 +107,7 @@ export class Batches {
     if (Number(id) === 0) this.forget();
     else if (!this.open) {
       const collection = ns.slice(this.caller.connection.name.length + 1);
-      this.open = { caller: this.caller, collection, id: BigInt(Number(id)) };
+      this.open = { connection: this.caller.connection, collection, id: BigInt(Number(id)) };
       abandoned.register(this, this.open, this);
     }
   }
@@ -113,6 +129,6 @@ export class Batches {
     const { open } = this;
     this.forget();
     this.position = this.documents.length;
-    if (open) await kill(open);
+    if (open) kill(open);
   }
 }

@@ -18,7 +18,7 @@ export function prepareFind(
   parent: Caller,
   collection: string,
   filter: unknown,
-  { sort, projection, limit, singleBatch, ...rest }: FindOptions,
+  { sort, projection, limit, singleBatch, maxAwaitTimeMS, ...rest }: FindOptions,
 ): [Caller, Document] {
   const caller = parent.with(rest);
   const negative = typeof limit === 'number' && limit < 0;
@@ -47,6 +47,14 @@ export class FindCursor<T = Untyped> extends AbstractCursor<T, FindOptions> {
   protected prepare(options: FindOptions): [Caller, (batchSize: number | undefined) => Document] {
     const [caller, command] = prepareFind(this.parent, this.collection, this.query, options);
     return [caller, (batchSize) => Object.assign(command, { batchSize })];
+  }
+
+  addCursorFlag(flag: 'tailable' | 'awaitData' | 'noCursorTimeout', value: boolean): this {
+    return this.set({ [flag]: value });
+  }
+
+  maxAwaitTimeMS(maxAwaitTimeMS: number): this {
+    return this.set({ maxAwaitTimeMS });
   }
 
   clone(): FindCursor<T> {

@@ -112,9 +112,9 @@ export class Upload {
     const command = { putFilePart: bucket, id, upload: token, n: this.sent / chunkSize, chunkSize, file };
     this.sent += sizeOf(content);
     const loaded = this.sent;
-    // The last part's commit makes the earlier ones durable too.
-    if (file) this.file = (await caller.write(command, [content])).file;
-    else await caller.run({ ...command, writeConcern: { j: false } }, [content]);
+    // Every part has the caller's durability: a browser syncs a Blob's file only with the commit that stores it.
+    const reply = await caller.write(command, [content]);
+    if (file) this.file = reply.file;
     this.onProgress?.({ loaded, total: file ? loaded : this.total });
   }
 

@@ -2,6 +2,7 @@
 
 import type { Document } from 'bson';
 import type { DecodeOptions } from '../bson/decode.js';
+import type { ClientSession } from '../session.js';
 
 export interface WriteConcern {
   /** 0 does not wait for the write. */
@@ -38,8 +39,9 @@ export interface OperationOptions extends CollectionOptions {
   maxTimeMS?: number;
   /** The same as `maxTimeMS`. */
   timeoutMS?: number;
-  /** Checked before each command and each batch. */
+  /** Stops the command. A write that it stops stores nothing. */
   signal?: AbortSignal;
+  session?: ClientSession;
 }
 
 export interface CollationOptions {
@@ -84,11 +86,16 @@ export interface CursorOptions extends OperationOptions {
 export interface FindOptions extends CursorOptions, CountDocumentsOptions {
   sort?: Sort;
   projection?: Document;
+  let?: Document;
   min?: Document;
   max?: Document;
-  let?: Document;
   returnKey?: boolean;
   showRecordId?: boolean;
+  /** On a capped collection: wait at the end for new documents. */
+  tailable?: boolean;
+  awaitData?: boolean;
+  /** How long `tryNext` waits under `awaitData`; a second unless given. */
+  maxAwaitTimeMS?: number;
   singleBatch?: boolean;
   noCursorTimeout?: boolean;
   allowDiskUse?: boolean;

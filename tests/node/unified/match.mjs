@@ -7,6 +7,7 @@ const TYPES = {
   int: Number.isInteger,
   long: Number.isInteger,
   object: (value) => value?.constructor === Object,
+  array: Array.isArray,
   string: (value) => typeof value === 'string',
 };
 

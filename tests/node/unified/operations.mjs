@@ -10,7 +10,7 @@ const positional =
     const options = Object.fromEntries(Object.entries(args).filter(([name]) => !names.includes(name)));
     if (options.returnDocument) options.returnDocument = options.returnDocument.toLowerCase();
     const result = entity[method](...names.map((name) => args[name]), options);
-    return result.toArray?.() ?? result;
+    return result?.toArray?.() ?? result;
   };
 
 const SIGNATURES = {
@@ -26,6 +26,11 @@ const SIGNATURES = {
   deleteOne: ['filter'],
   distinct: ['fieldName', 'filter'],
   dropCollection: ['collection'],
+  dropIndex: ['name'],
+  abortTransaction: [],
+  commitTransaction: [],
+  endSession: [],
+  startTransaction: [],
   estimatedDocumentCount: [],
   find: ['filter'],
   findOne: ['filter'],
@@ -36,22 +41,38 @@ const SIGNATURES = {
   insertOne: ['document'],
   listCollections: ['filter'],
   listIndexes: [],
-  rename: ['id', 'newFilename'],
   renameByName: ['filename', 'newFilename'],
   replaceOne: ['filter', 'replacement'],
   updateMany: ['filter', 'update'],
   updateOne: ['filter', 'update'],
 };
 
+const hasCollection = (runner, { databaseName, collectionName }) =>
+  runner.database(databaseName).listCollections({ name: collectionName }).hasNext();
+
+const hasIndex = async (runner, names) =>
+  (await hasCollection(runner, names)) &&
+  runner.database(names.databaseName).collection(names.collectionName).indexExists(names.indexName);
+
 export const OPERATIONS = {
   ...Object.fromEntries(Object.entries(SIGNATURES).map(([method, names]) => [method, positional(method, ...names)])),
+  rename: (entity, { id, newFilename, to, ...options }) =>
+    to ? entity.rename(to, options) : entity.rename(id, newFilename),
+  runCommand: (db, { command, commandName, ...options }) => db.command(command, options),
+  createChangeStream: (watched, { pipeline, ...options }) => watched.watch(pipeline, options).ready(),
+  iterateUntilDocumentOrError: (stream) => stream.next(),
+  withTransaction: (session, { callback, ...options }, runner) =>
+    session.withTransaction(() => runner.perform(callback), options),
+  createEntities: (runner, { entities }) => runner.create(entities),
+  assertSessionTransactionState: (_, { session, state }) => assert.equal(session.transaction.state, state),
   modifyCollection: (db, { collection, ...options }) => db.command({ collMod: collection, ...options }),
   download: (bucket, { id }) => bytesOf(bucket.openDownloadStream(id)),
   downloadByName: (bucket, { filename, ...options }) => bytesOf(bucket.openDownloadStreamByName(filename, options)),
   // No MD5 is ever written, so there is none to disable.
   upload: (bucket, { filename, source, disableMD5, ...options }) =>
     bucket.upload(filename, Buffer.from(source.$$hexBytes, 'hex'), options),
-  async assertCollectionExists(runner, { databaseName, collectionName }) {
-    assert.ok(await runner.database(databaseName).listCollections({ name: collectionName }).hasNext());
-  },
+  assertCollectionExists: async (runner, names) => assert.ok(await hasCollection(runner, names)),
+  assertCollectionNotExists: async (runner, names) => assert.ok(!(await hasCollection(runner, names))),
+  assertIndexExists: async (runner, names) => assert.ok(await hasIndex(runner, names)),
+  assertIndexNotExists: async (runner, names) => assert.ok(!(await hasIndex(runner, names))),
 };

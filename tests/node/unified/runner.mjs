@@ -20,11 +20,15 @@ export const applies = (requirements) =>
   );
 
 function checkError(error, expected, entities) {
-  const { isError, isClientError, errorCode, errorContains, errorResponse, expectResult, ...unknown } = expected;
+  const { isError, isClientError, errorCode, errorContains, errorResponse, expectResult, ...more } = expected;
+  const { errorCodeName, errorLabelsContain = [], errorLabelsOmit = [], ...unknown } = more;
   assert.deepEqual(unknown, {});
   if (!/^(Mongo|BSON)/.test(error.name)) throw error;
   if (isClientError !== undefined) assert.equal(error instanceof MongoServerError, !isClientError, error.message);
   if (errorCode) assert.equal(error.code, Number(errorCode), error.message);
+  if (errorCodeName) assert.equal(error.codeName, errorCodeName, error.message);
+  for (const label of errorLabelsContain) assert.ok(error.hasErrorLabel(label), `no label ${label}`);
+  for (const label of errorLabelsOmit) assert.ok(!error.hasErrorLabel(label), `the label ${label}`);
   if (errorContains) assert.ok(error.message.toLowerCase().includes(errorContains.toLowerCase()), error.message);
   if (errorResponse) match(errorResponse, error.errorResponse, 'errorResponse', entities, true);
   if (expectResult) match(expectResult, error.result, 'result', entities, true);
@@ -32,7 +36,9 @@ function checkError(error, expected, entities) {
 
 async function perform(operation, entities) {
   const { name, object, expectError, expectResult, saveResultAsEntity, ignoreResultAndError } = operation;
-  const outcome = (async () => OPERATIONS[name](entities[object], operation.arguments ?? {}))();
+  const args = { ...operation.arguments };
+  if (args.session) args.session = entities[args.session];
+  const outcome = (async () => OPERATIONS[name](entities[object], args, entities.testRunner))();
   if (ignoreResultAndError) return Promise.allSettled([outcome]);
   if (expectError) {
     return outcome.then(
@@ -51,21 +57,29 @@ export async function runCase(t, file, { operations, outcome = [] }) {
     t.after(() => db.close());
     return db;
   };
-  const entities = { testRunner: { database } };
-  for (const { database: db, collection, bucket } of file.createEntities) {
-    if (db) entities[db.id] = database(db.databaseName);
-    if (bucket) entities[bucket.id] = new GridFSBucket(entities[bucket.database], bucket.bucketOptions);
-    if (collection) {
-      const { id, collectionName, collectionOptions } = collection;
-      const writeConcern = collectionOptions?.writeConcern && { w: Number(collectionOptions.writeConcern.w) };
-      entities[id] = entities[collection.database].collection(collectionName, { ...collectionOptions, writeConcern });
+  const create = (list) => {
+    for (const { database: db, collection, bucket, session } of list) {
+      if (db) entities[db.id] = database(db.databaseName);
+      if (bucket) entities[bucket.id] = new GridFSBucket(entities[bucket.database], bucket.bucketOptions);
+      // A session belongs to a database here, and these files use only their first.
+      if (session) entities[session.id] = database(firstDatabase).startSession(session.sessionOptions);
+      if (collection) {
+        const { id, collectionName, collectionOptions } = collection;
+        entities[id] = entities[collection.database].collection(collectionName, collectionOptions);
+      }
     }
-  }
+  };
+  const performAll = async (list) => {
+    for (const operation of list) await perform(operation, entities);
+  };
+  const entities = { testRunner: { database, create, perform: performAll } };
+  const firstDatabase = file.createEntities.find((entity) => entity.database).database.databaseName;
+  create(file.createEntities);
   for (const { databaseName, collectionName, documents } of file.initialData ?? []) {
     const collection = await database(databaseName).createCollection(collectionName);
     if (documents.length > 0) await collection.insertMany(documents);
   }
-  for (const operation of operations) await perform(operation, entities);
+  await performAll(operations);
   for (const { databaseName, collectionName, documents } of outcome) {
     const stored = await database(databaseName).collection(collectionName).find().sort('_id').toArray();
     match(documents, stored, collectionName, entities, false);

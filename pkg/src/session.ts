@@ -1,0 +1,198 @@
+// Sessions and their transactions, as in the driver. The engine does the work; this keeps the driver's states.
+
+import { type Document, UUID } from 'bson';
+import { Caller } from './caller.js';
+import { MongoExpiredSessionError, MongoInvalidArgumentError, MongoTransactionError } from './errors.js';
+import type { CollectionOptions } from './types/options.js';
+
+export interface TransactionOptions extends Pick<CollectionOptions, 'writeConcern' | 'readConcern' | 'readPreference'> {
+  /** How long the commit may take. */
+  maxCommitTimeMS?: number;
+}
+
+export interface ClientSessionOptions {
+  defaultTransactionOptions?: TransactionOptions;
+  /** Always true here: a read sees every write that has resolved. */
+  causalConsistency?: boolean;
+}
+
+type State = 'none' | 'starting' | 'in_progress' | 'committed' | 'aborted';
+
+/** WriteConflict and SnapshotUnavailable. Any other error would only happen again. */
+const WORTH_RETRYING = [112, 246];
+const MAX_ATTEMPTS = 50;
+const MAX_BACKOFF_MS = 50;
+
+/** How long one retry keeps the next waiting. It ends the wait of a transaction that was started inside another. */
+const MAX_TURN_MS = 1000;
+
+/** For each database, the end of the line of transactions that wait to run again. */
+const retrying = /* @__PURE__ */ new Map<string, Promise<void>>();
+
+/** Ends the transaction of a session that was forgotten, which would otherwise keep its snapshot for ever. */
+const forgotten = /* @__PURE__ */ new FinalizationRegistry<() => void>((abort) => abort());
+
+/** Sends `abortTransaction`. It refers to no session, so that a forgotten one can be collected. */
+function aborter({ connection }: Caller, fields: Document): () => void {
+  const abort = () => {
+    connection.cleanups.delete(abort);
+    new Caller(connection).tell({ abortTransaction: 1, ...fields });
+  };
+  connection.cleanups.add(abort);
+  return abort;
+}
+
+export class ClientSession {
+  readonly id = { id: new UUID() };
+  hasEnded = false;
+  readonly transaction = { state: 'none' as State, number: 0, options: {} as TransactionOptions };
+  private commit: Promise<unknown> | undefined = undefined;
+  private abort: (() => void) | undefined = undefined;
+  private readonly defaults: TransactionOptions | undefined;
+
+  constructor(
+    private readonly caller: Caller,
+    options: ClientSessionOptions | undefined,
+  ) {
+    const { defaultTransactionOptions, causalConsistency, ...rest } = options ?? {};
+    for (const name in rest) throw new MongoInvalidArgumentError(`a session does not support the option '${name}'`);
+    this.defaults = defaultTransactionOptions;
+    Object.seal(this);
+  }
+
+  inTransaction(): boolean {
+    return this.transaction.state === 'starting' || this.transaction.state === 'in_progress';
+  }
+
+  private get fields(): Document {
+    return { lsid: this.id, txnNumber: BigInt(this.transaction.number), autocommit: false };
+  }
+
+  /** What a command that is about to be sent to `database` with this session must carry. */
+  stamp(database: string): Document | undefined {
+    if (this.hasEnded) throw new MongoExpiredSessionError('this session or transaction has ended');
+    if (database !== this.caller.connection.name) {
+      throw new MongoInvalidArgumentError(
+        `a session of '${this.caller.connection.name}' cannot be used on '${database}'`,
+      );
+    }
+    const { transaction, fields } = this;
+    if (transaction.state === 'in_progress') return fields;
+    if (transaction.state !== 'starting') {
+      transaction.state = 'none';
+      return undefined;
+    }
+    transaction.state = 'in_progress';
+    this.abort = aborter(this.caller, fields);
+    forgotten.register(this, this.abort, this);
+    return { ...fields, startTransaction: true };
+  }
+
+  startTransaction(options?: TransactionOptions): void {
+    if (this.hasEnded) throw new MongoExpiredSessionError('this session has ended');
+    if (this.inTransaction()) throw new MongoTransactionError('Transaction already in progress');
+    const { maxCommitTimeMS, ...settings } = { ...this.defaults, ...options };
+    if (!this.caller.withOnlySettings(settings, 'a transaction').acknowledged) {
+      throw new MongoTransactionError('Transactions do not support unacknowledged write concerns');
+    }
+    const number = this.transaction.number + 1;
+    Object.assign(this.transaction, { state: 'starting', number, options: { ...settings, maxCommitTimeMS } });
+    this.commit = undefined;
+  }
+
+  /** Leaves the transaction, and gives what would abort it in the engine if it has reached it. */
+  private leave(state: State): (() => void) | undefined {
+    const { abort } = this;
+    this.transaction.state = state;
+    this.abort = undefined;
+    forgotten.unregister(this);
+    return abort;
+  }
+
+  /** Calling it again gives the same outcome. */
+  async commitTransaction(): Promise<void> {
+    const { state, options } = this.transaction;
+    if (state === 'none') throw new MongoTransactionError('No transaction started');
+    if (state === 'aborted')
+      throw new MongoTransactionError('Cannot call commitTransaction after calling abortTransaction');
+    const abort = this.leave('committed');
+    if (abort) {
+      this.caller.connection.cleanups.delete(abort);
+      const caller = this.caller.with({ writeConcern: options.writeConcern, maxTimeMS: options.maxCommitTimeMS });
+      this.commit = (async () => caller.write({ commitTransaction: 1, ...this.fields }))();
+    }
+    await this.commit;
+  }
+
+  async abortTransaction(): Promise<void> {
+    const { state } = this.transaction;
+    if (state === 'none') throw new MongoTransactionError('No transaction started');
+    if (state === 'aborted') throw new MongoTransactionError('Cannot call abortTransaction twice');
+    if (state === 'committed')
+      throw new MongoTransactionError('Cannot call abortTransaction after calling commitTransaction');
+    this.leave('aborted')?.();
+  }
+
+  /** Commits what `work` did, or aborts if it throws. After a write conflict `work` runs again. */
+  withTransaction<T>(work: (session: ClientSession) => T | Promise<T>, options?: TransactionOptions): Promise<T> {
+    return retryOnConflict(this.caller.connection.name, () => this.attempt(work, options));
+  }
+
+  /** One try of `withTransaction`. */
+  async attempt<T>(work: (session: ClientSession) => T | Promise<T>, options?: TransactionOptions): Promise<T> {
+    this.startTransaction(options);
+    try {
+      const result = await work(this);
+      if (this.inTransaction()) await this.commitTransaction();
+      return result;
+    } finally {
+      if (this.inTransaction()) await this.abortTransaction();
+    }
+  }
+
+  /** Aborts a transaction that is still open. */
+  async endSession(): Promise<void> {
+    this.hasEnded = true;
+    if (this.inTransaction()) await this.abortTransaction();
+  }
+}
+
+/** Joins the line of retries, so that transactions of one tab do not keep defeating each other. Gives the way out. */
+async function takeTurn(database: string): Promise<() => void> {
+  const before = retrying.get(database);
+  let leave!: () => void;
+  const turn = new Promise<void>((resolve) => {
+    leave = resolve;
+  });
+  retrying.set(database, turn);
+  await before;
+  const timer = setTimeout(leave, MAX_TURN_MS);
+  return () => {
+    clearTimeout(timer);
+    if (retrying.get(database) === turn) retrying.delete(database);
+    leave();
+  };
+}
+
+export async function retryOnConflict<T>(database: string, attempt: () => Promise<T>): Promise<T> {
+  let endTurn: (() => void) | undefined;
+  try {
+    for (let attempts = 1; ; attempts++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!WORTH_RETRYING.includes((error as Document | undefined)?.code)) throw error;
+        if (attempts === MAX_ATTEMPTS) {
+          (error as Error).message +=
+            `. That happened ${attempts} times: does the callback write outside its transaction?`;
+          throw error;
+        }
+      }
+      endTurn ??= await takeTurn(database);
+      // The first retries go at once, while this tab still has the lease from its failed commit.
+      if (attempts > 2) await new Promise((resolve) => setTimeout(resolve, Math.random() * MAX_BACKOFF_MS));
+    }
+  } finally {
+    endTurn?.();
+  }
+}
