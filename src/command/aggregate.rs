@@ -1,16 +1,18 @@
 //! `aggregate`, and its `explain`. One that ends in `$out` or `$merge` is a write: see [`super::output`].
 
+use std::rc::Rc;
+
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
 use super::cursors::{Batch, Batching, Cursor, first_batch};
 use super::explain::{describe_execution, describe_plan, winning_plan};
 use crate::bail;
-use crate::catalog::{Catalog, Index};
+use crate::catalog::{Collection, Index};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::{Database, Env, Pipeline, Run, stage_parts};
-use crate::plan::{Flow, Hint, Rows};
+use crate::plan::{Flow, Hint, Query, Rows};
 use crate::store::View;
 use crate::value::{Doc, Fields, Value, Writer};
 
@@ -121,13 +123,9 @@ impl Call<'_> {
 }
 
 impl Database for Call<'_> {
-    fn catalog(&self) -> &Catalog {
-        &self.engine.catalog
-    }
+fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>> { Box::pin(Call::collection(self, view, name)) }
 
-    fn note_plan(&self, rows: &Rows) {
-        self.engine.profiler.note_plan(rows, &mut self.usage.borrow_mut());
-    }
+fn rows<'a>(&'a self, view: &'a View, collection: Rc<Collection>, query: Query) -> LocalBoxFuture<'a, Result<Rows>> { Box::pin(Call::rows(self, view, collection, query)) }
 
     fn note_examined(&self, rows: &mut Rows) {
         self.usage.borrow_mut().add(rows, 0);

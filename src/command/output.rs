@@ -47,7 +47,8 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
             }
         }
     }
-    first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
+    call.arm_expiry(writer.draft, &writer.collection).await?;
+first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
 }
 
 /// A name, or `{ db, coll }` with this database's name.

@@ -150,15 +150,15 @@ impl<'a> Call<'a> {
         value.and_then(|value| value.as_str()).ok_or_else(|| self.wrong(code, "a string", value))
     }
 
-    /// The optional start and end of the `$indexOf` operators.
-    pub fn search_range(&self) -> Result<Range<usize>> {
+    /// The optional start and end of the `$indexOf` operators. The codes are for no int, and for a negative one.
+    pub fn search_range(&self, codes: [i32; 2]) -> Result<Range<usize>> {
         let bound = |position, default| {
             if !self.has(position) {
                 return Ok(default);
             }
             let value = self.get(position)?;
-            let bound = usize::try_from(self.to_int(value, [40096; 2])?);
-            bound.map_err(|_| self.wrong(40097, "a position that is not negative", value))
+            let bound = usize::try_from(self.to_int(value, [codes[0]; 2])?);
+            bound.map_err(|_| self.wrong(codes[1], "a position that is not negative", value))
         };
         Ok(bound(2, 0)?..bound(3, usize::MAX)?)
     }

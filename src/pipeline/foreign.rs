@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::expr::Meta;
 use crate::expr::ranking::ENTRY_OVERHEAD;
-use crate::plan::{Flow, Query, Row, Rows};
+use crate::plan::{Flow, Query, Row};
 use crate::query::{Filter, KeyField, KeyKind, KeyPattern, Keys, sorted_order};
 use crate::sorter::Sorter;
 use crate::value::{Collation, Doc, DocBuf, Path, Value, Writer};
@@ -82,7 +82,7 @@ impl Foreign {
     ) -> Result<()> {
         let (mut name, collation) = (self.name.as_deref(), pipeline.context.collation);
         if let (Some(from), Some(path), Some(Step::Match(filter))) = (name, joined, pipeline.steps.first())
-            && let Some(collection) = env.collection(from).await?
+            && let Some(collection) = env.database.collection(env.view, from).await?
             && !collection.indexes.iter().any(|index| serves(index, path, collation))
             && std::mem::replace(&mut self.has_scanned, true)
         {
@@ -128,7 +128,7 @@ impl MemoryIndex {
             keys.iter().try_for_each(|key| sorter.push(key, &row.id.0)).map(|()| Flow::More)
         };
         let query = Query::new(Filter::ALWAYS, collation);
-        let mut rows = Rows::plan(env.view, collection, query, env.now).await?;
+        let mut rows = env.database.rows(env.view, collection, query).await?;
         rows.each(env.view, &mut add).await?;
         env.database.note_examined(&mut rows);
         let mut entries = Vec::new();

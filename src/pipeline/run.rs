@@ -9,17 +9,17 @@ use std::rc::Rc;
 use futures_util::future::{LocalBoxFuture, ready};
 
 use super::source::Scan;
-use crate::catalog::{Catalog, Collection, Index};
+use crate::catalog::{Collection, Index};
 use crate::error::Result;
 use crate::expr::{Meta, Reads};
-use crate::plan::{Flow, Rows};
+use crate::plan::{Flow, Query, Rows};
 use crate::store::View;
 use crate::value::Doc;
 
-/// What a run asks of the engine, and what it reports for the profiler and `$indexStats`.
+/// What a run asks of the engine, which notes its reads for live queries, the profiler and `$indexStats`.
 pub trait Database {
-    fn catalog(&self) -> &Catalog;
-    fn note_plan(&self, rows: &Rows);
+    fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>>;
+fn rows<'a>(&'a self, view: &'a View, collection: Rc<Collection>, query: Query) -> LocalBoxFuture<'a, Result<Rows>>;
     fn note_examined(&self, rows: &mut Rows);
     /// How many queries have used an index, and since when.
     fn uses_of(&self, index: &Index) -> (u64, i64);
@@ -31,12 +31,6 @@ pub struct Env<'a> {
     pub database: &'a dyn Database,
     /// Documents that have expired by now are left out.
     pub now: i64,
-}
-
-impl<'a> Env<'a> {
-    pub fn collection(self, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>> {
-        Box::pin(self.database.catalog().get(self.view, name))
-    }
 }
 
 pub type Sink<'s> = &'s mut dyn FnMut(Doc) -> Result<Flow>;

@@ -28,10 +28,10 @@ impl Scan {
 
     /// Plans the query, or brings its rows to a new view.
     pub async fn prepare(&mut self, env: Env<'_>) -> Result<()> {
-        match (&mut self.rows, env.collection(&self.name).await?, self.query.clone()) {
+        match (&mut self.rows, env.database.collection(env.view, &self.name).await?, self.query.clone()) {
             (Some(rows), collection, _) => rows.resume(env.view, collection, env.now).await?,
             (rows, Some(collection), Some(query)) => {
-                env.database.note_plan(rows.insert(Rows::plan(env.view, collection, query, env.now).await?));
+                *rows = Some(env.database.rows(env.view, collection, query).await?);
             }
             _ => {}
         }
@@ -133,7 +133,7 @@ pub struct IndexStats {
 impl Stage for IndexStats {
     fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
         Box::pin(async move {
-            let Some(collection) = env.collection(&self.collection).await? else { return Ok(true) };
+            let Some(collection) = env.database.collection(env.view, &self.collection).await? else { return Ok(true) };
             for index in collection.indexes.iter().skip(self.given) {
                 let (uses, since) = env.database.uses_of(index);
                 let stats = DocBuf::build(|stats| {

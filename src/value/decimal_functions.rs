@@ -138,7 +138,8 @@ fn padded(x: &Wide) -> Decimal {
 
 impl Decimal {
     pub fn apply(self, function: Function) -> Option<Decimal> {
-        let (x, one) = (&self.to_wide()?, &whole(1));
+        
+let (x, one) = (&if function == Function::Atan { self.to_wide_or_huge() } else { self.to_wide() }?, &whole(1));
         let below_one = || Some(one.plus(&x.times(x).negated())).filter(|rest| !rest.negative);
         let cosh = || Some(half(&add(&exp(x)?, &exp(&x.negated())?)));
         let result = match function {
@@ -154,7 +155,8 @@ impl Decimal {
                     padded(&root)
                 });
             }
-            _ if x.is_zero() => return None,
+            Function::Exp if x.is_zero() => return None,
+_ if x.is_zero() => return Some(self),
             Function::Exp => exp(x)?,
             Function::Ln => Some(ln(x)?).filter(|log| !log.is_zero())?,
             Function::Log10 if !x.negative && x.reduced(i32::MAX).digits == [1] => {
@@ -179,17 +181,21 @@ impl Decimal {
         Some(padded(&result))
     }
 
-    pub fn pow(self, exponent: Decimal) -> Option<Decimal> {
-        let (base, power) = (self.to_wide()?, exponent.to_wide()?);
+    /// An infinity stands as a number beyond every finite one.
+fn to_wide_or_huge(self) -> Option<Wide> {
+    self.to_wide().or_else(|| (!Number::Decimal(self).is_nan()).then(|| Wide::new(self.is_negative(), 1, 13_000)))
+}
+
+pub fn pow(self, exponent: Decimal) -> Option<Decimal> { let (base, power) = (self.to_wide_or_huge()?, exponent.to_wide()?);
         if power.is_zero() || base.is_zero() {
             return Some(padded(&whole(power.is_zero().into())));
         }
         let is_odd = base.negative && Number::Decimal(exponent).to_exact_i64()? % 2 != 0;
-        let size = exp(&multiply(&power, &ln(&Wide { negative: false, ..base })?))?;
+        let size = exp(&multiply(&power, &ln(&self.abs().to_wide()?)?))?;
         Some(padded(&Wide { negative: is_odd, ..size }))
     }
 
     pub fn atan2(self, x: Decimal) -> Option<Decimal> {
-        Some(padded(&angle(&self.to_wide()?, &x.to_wide()?).filter(|angle| !angle.is_zero())?))
+        Some(padded(&angle(&self.to_wide_or_huge()?, &x.to_wide_or_huge()?).filter(|angle| !angle.is_zero())?))
     }
 }

@@ -17,11 +17,11 @@ const ZONES: [(&str, i16); 31] = [
 ];
 
 /// Tried in order. Beside the usual letters, `y` is a year of two digits or four, `E` one of exactly four, `n` and
-/// `e` a month and a day of exactly two digits, `J` a day of the year from 1, `o` an ordinal's ending, and a space any
+/// `e` a month and a day of exactly two digits,  `o` an ordinal's ending, and a space any
 /// run of separators.
 #[rustfmt::skip]
-const DATES: [&str; 20] = [
-    "%E-%m-%d", "%E/%m/%d", "%E-W%V-%u", "%EW%V%u", "%E-W%V", "%E%n%e", "%E-%J", "%E.%J", "%E-%m", "%m/%d/%y",
+const DATES: [&str; 18] = [
+    "%E-%m-%d", "%E/%m/%d", "%E-W%V-%u", "%EW%V%u", "%E-W%V", "%E%n%e",  "%E-%m", "%m/%d/%y",
     "%d-%m-%E", "%d.%m.%E", "%y-%m-%d", "%E-%b-%d", "%b %E", "%b %d%o %y", "%d%o %b %y", "%E %b %d", "%E %b", "%E:%n:%e",
 ];
 
@@ -43,7 +43,10 @@ struct Reader<'a> {
 }
 
 pub fn parse(text: &str, format: Option<&str>, zone: Option<Zone>) -> Result<i64> {
-    let mut reader = Reader { rest: text, ..Reader::default() };
+    if let Some(seconds) = text.strip_prefix('@').and_then(|seconds| seconds.parse::<i64>().ok()) {
+return Zone::UTC.instant(i128::from(seconds) * 1000);
+}
+let mut reader = Reader { rest: text, ..Reader::default() };
     let read = match format {
         Some(format) => reader.formatted(format, true).filter(|()| reader.rest.is_empty()),
         None => reader.free_form(),
@@ -112,7 +115,7 @@ impl<'a> Reader<'a> {
                 self.day_of_year.is_some() || self.year.zip(self.month).zip(self.day).is_some_and(is_real_day);
             return (is_iso || has_date && self.iso_year.or(self.week).or(self.iso_weekday).is_none()).then_some(());
         }
-        (!self.rest.starts_with(|next: char| next.is_ascii_digit() || next == ':')).then_some(())
+        (!self.rest.starts_with(|next: char| next.is_ascii_digit() || next == ':' || next == '-' && self.day.is_none())).then_some(())
     }
 
     fn part(&mut self, letter: char) -> Option<()> {
@@ -141,7 +144,7 @@ impl<'a> Reader<'a> {
                     Some(find_name(&MONTHS, if word.eq_ignore_ascii_case("sept") { "sep" } else { word })? + 1);
             }
             'j' => self.day_of_year = Some(self.number(1, 3, 365)? + 1),
-            'J' => self.day_of_year = Some(self.number(3, 3, 366)?),
+            
             'G' => self.iso_year = Some(self.number(1, 4, 9999)?),
             'V' => self.week = Some(self.number(1, 2, 53).filter(|&week| week > 0)?),
             'u' => self.iso_weekday = Some(self.number(1, 1, 7).filter(|&day| day > 0)?),
@@ -169,13 +172,13 @@ impl<'a> Reader<'a> {
 
     fn clock(&mut self) -> Option<()> {
         let is_marked = self.eat('T') || self.eat('t');
-        let mut hour = self.number(1, 2, 24)?;
+        let mut hour = self.number(1, 2, 23)?;
         let has_colon = self.eat(':') || self.eat('.');
         let (mut rest, mut has_minutes) = (0, false);
         if has_colon || self.rest.starts_with(|next: char| next.is_ascii_digit()) {
             (rest, has_minutes) = (self.number(1, 2, 59)? * 60_000, true);
             if self.eat(':') || !has_colon && self.rest.starts_with(|next: char| next.is_ascii_digit()) {
-                rest += self.number(1, 2, 60)? * 1000 + if self.eat('.') { self.fraction(usize::MAX)? } else { 0 };
+                rest += self.number(1, 2, 59)? * 1000 + if self.eat('.') { self.fraction(usize::MAX)? } else { 0 };
             }
         }
         let mut after = *self;

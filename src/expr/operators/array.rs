@@ -44,7 +44,7 @@ fn element_at<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn index_of<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(array) = call.array(0, 40090)? else { return NULL };
-    let (wanted, range) = (call.get(1)?.unwrap_or(Value::Undefined), call.search_range()?);
+    let (wanted, range) = (call.get(1)?.unwrap_or(Value::Undefined), call.search_range([9711600, 9711601])?);
     let mut items = array.values().enumerate().take(range.end).skip(range.start);
     ok(items.find(|&(_, item)| equal(item, wanted, call.collation())).map_or(-1, |(position, _)| position as i32))
 }

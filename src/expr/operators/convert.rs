@@ -59,7 +59,7 @@ fn shorthand<'a>(call: &Call<'a>, kind: Type) -> Evaluated<'a> {
 
 fn target<'a>(call: &Call<'a>) -> Result<Option<Target<'a>>> {
     let (to, subtype) = match call.get(1)? {
-        Some(Value::Doc(to)) => (to.get("type"), to.get("subtype")),
+        Some(Value::Doc(to)) => (to.get("type").or(Some(to.into())), to.get("subtype")),
         to => (to, None),
     };
     let Some(to) = present(to) else { return Ok(None) };

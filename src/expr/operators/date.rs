@@ -6,7 +6,7 @@ use crate::expr::calendar::{self, Civil, Unit, Zone};
 use crate::expr::call::{Call, Evaluated, NULL, Operator, Syntax, ok, operator, present};
 use crate::expr::node::Node;
 use crate::expr::parse::{Parser, named};
-use crate::value::{Value, Writer};
+use crate::value::{Number, Value, Writer};
 
 const PART: Syntax = Syntax::Custom(parse_part);
 const ADD: Syntax = Syntax::Named("startDate unit amount timezone?", &[5166400, 5166401, 5166402]);
@@ -75,7 +75,7 @@ fn parse_part(parser: &mut Parser, name: &'static str, spec: Value) -> Result<Ve
 fn part<'a>(call: &Call<'a>, pick: fn(&Civil) -> i64) -> Evaluated<'a> {
     let Some(date) = call.present(0)? else { return NULL };
     let Some(zone) = zone(call, 1)? else { return NULL };
-    ok(pick(&zone.civil(instant(call, date, 16006)?)) as i32)
+    ok(Number::integer(pick(&zone.civil(instant(call, date, 16006)?)), call.name() != "$isoWeekYear"))
 }
 
 fn to_parts<'a>(call: &Call<'a>) -> Evaluated<'a> {

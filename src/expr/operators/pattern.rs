@@ -114,7 +114,7 @@ fn occurrences<'a>(
 
 fn replace<'a>(call: &Call<'a>, limit: usize) -> Evaluated<'a> {
     let text = call.string(0, 10503904)?;
-    let found = call.present(1)?.map(|wanted| occurrences(call, text.unwrap_or_default(), wanted, 10503901));
+    let found = call.present(1)?.map(|wanted| occurrences(call, text.unwrap_or_default(), wanted, 10503903));
     let (Some(text), Some(found), Some(replacement)) = (text, found.transpose()?, call.string(2, 10503902)?) else {
         return NULL;
     };
@@ -134,7 +134,7 @@ fn split<'a>(call: &Call<'a>) -> Evaluated<'a> {
         bail!(Location(40087), "$split needs a separator that is not empty");
     }
     let (mut parts, mut copied) = (Writer::array(), 0);
-    for (whole, groups) in occurrences(call, text, separator, 10503900)? {
+    for (whole, groups) in occurrences(call, text, separator, 40086)? {
         let before = std::mem::replace(&mut copied, whole.end)..whole.start;
         for part in [Some(before)].into_iter().chain(groups) {
             push(&mut parts, Some(Value::String(part.map_or("", |part| &text[part]))))?;

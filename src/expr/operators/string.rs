@@ -65,7 +65,9 @@ fn substring_of_bytes<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let whole = |position, code| {
         let value = call.get(position)?;
         let number = value.and_then(|value| value.as_number()).ok_or_else(|| call.wrong(code, "a number", value))?;
-        Number::to_truncated_i64(number).ok_or_else(|| call.wrong(31109, "a number that fits a long", value))
+        // The server is lenient only with decimals.
+        let whole = number.to_truncated_i64().or(matches!(number, Number::Decimal(_)).then_some(i64::MIN));
+        whole.ok_or_else(|| call.wrong(31109, "a number that fits a long", value))
     };
     let (start, length) = (whole(1, 16034)?, whole(2, 16035)?);
     if start < 0 {
@@ -93,7 +95,7 @@ fn substring_of_chars<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn index_of_bytes<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(text) = call.string(0, 40091)? else { return NULL };
-    let (wanted, range) = (call.required_string(1, 40092)?, call.search_range()?);
+    let (wanted, range) = (call.required_string(1, 40092)?, call.search_range([40096, 40097])?);
     let searched = text.as_bytes().get(range.start..range.end.min(text.len()));
     let found = searched.and_then(|searched| memchr::memmem::find(searched, wanted.as_bytes()));
     ok(found.map_or(-1, |offset| (range.start + offset) as i32))
@@ -101,7 +103,7 @@ fn index_of_bytes<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn index_of_chars<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(text) = call.string(0, 40093)? else { return NULL };
-    let (wanted, range) = (call.required_string(1, 40094)?, call.search_range()?);
+    let (wanted, range) = (call.required_string(1, 40094)?, call.search_range([40096, 40097])?);
     let found = byte_offset(text, range.start).and_then(|start| {
         let position = range.start + text[start..][..text[start..].find(wanted)?].chars().count();
         (position < range.end && (start < text.len() || text.is_empty())).then_some(position)

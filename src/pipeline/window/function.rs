@@ -231,12 +231,12 @@ impl Function {
                 Ok(Some(state.rank.into()))
             }
             Kind::Shift { by, default } => match usize::try_from(by.saturating_add(position as i64)) {
-                Ok(other) if other < partition.len() => series.input(other),
+                Ok(other) if other < partition.len() => Ok(series.input(other)?.or(default.as_constant().flatten())),
                 _ => Ok(default.as_constant().flatten()),
             },
             Kind::MovingAverage { alpha } => {
-                let Some(number) = series.input(position)?.and_then(|value| value.as_number()) else { return Ok(None) };
                 let before = state.kept.as_ref().and_then(|before| before.value().as_number());
+let Some(number) = series.input(position)?.and_then(|value| value.as_number()) else { return Ok(before.map(Value::from)) };
                 let blend = |before: Number| number.times(*alpha).plus(before.times(Number::Int32(1).minus(*alpha)));
                 let first = if let Number::Decimal(_) = number { number } else { Number::Double(number.to_f64()) };
                 Ok(Some(state.kept.insert(ValueBuf::new(before.map_or(first, blend).into())).value()))
