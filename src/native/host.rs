@@ -20,6 +20,8 @@ pub struct SimulatedHost {
     pool: RefCell<LocalPool>,
     spawner: LocalSpawner,
     elapsed: Cell<u64>,
+    /// Milliseconds that pass at each look at the monotonic clock, so that work takes time. Zero at first.
+    pub tick: Cell<u64>,
     timers: RefCell<BTreeMap<u64, Vec<oneshot::Sender<()>>>>,
     random: RefCell<fastrand::Rng>,
 }
@@ -31,6 +33,7 @@ impl SimulatedHost {
             spawner: pool.spawner(),
             pool: RefCell::new(pool),
             elapsed: Cell::new(0),
+            tick: Cell::new(0),
             timers: RefCell::default(),
             random: RefCell::new(fastrand::Rng::with_seed(seed)),
         })
@@ -56,9 +59,15 @@ impl SimulatedHost {
         }
     }
 
+    /// Drops every task and timer. Tasks hold their engines, which hold this host.
+    pub fn stop(&self) {
+        self.pool.take();
+        self.timers.take();
+    }
+
     /// Moves the clock without firing timers, as when a tab has slept.
     pub fn skip(&self, millis: u64) {
-        self.elapsed.set(self.elapsed.get() + millis);
+        self.elapsed.set(self.elapsed.get().saturating_add(millis));
     }
 }
 
@@ -68,6 +77,7 @@ impl Host for SimulatedHost {
     }
 
     fn monotonic(&self) -> f64 {
+        self.skip(self.tick.get());
         self.elapsed.get() as f64
     }
 

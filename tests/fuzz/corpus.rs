@@ -1,0 +1,119 @@
+//! The commands that mutation starts from: the conformance cases, and those of ours that MongoDB does not have.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use bson::{Bson, Document, doc};
+use serde_json::Value as Json;
+
+const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/cases");
+
+pub struct Case {
+    pub setup: Vec<Document>,
+    pub steps: Vec<Document>,
+}
+
+#[derive(Default)]
+pub struct Corpus {
+    /// By area, so that small areas get their share.
+    pub cases: Vec<Vec<Case>>,
+    /// Every value that each field name has anywhere.
+    pub values: BTreeMap<String, Vec<Bson>>,
+    pub names: Vec<String>,
+}
+
+pub static CORPUS: LazyLock<Corpus> = LazyLock::new(|| {
+    let read = |name: &str| std::fs::read_to_string(format!("{CASES}/{name}")).unwrap();
+    let fixtures: Json = serde_json::from_str(&read("fixtures.json")).unwrap();
+    let files = std::fs::read_dir(CASES).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+    let mut corpus = Corpus::default();
+    for area in files.filter(|name| name.ends_with(".jsonl")).collect::<BTreeSet<_>>() {
+        let cases =
+            read(&area).lines().map(|line| parse_case(&serde_json::from_str(line).unwrap(), &fixtures)).collect();
+        corpus.cases.push(cases);
+    }
+    corpus.cases.push(own_cases());
+    for step in corpus.cases.iter().flatten().flat_map(|case| &case.steps) {
+        gather(&step.into(), &mut corpus.values);
+    }
+    corpus.names = corpus.values.keys().cloned().collect();
+    corpus
+});
+
+fn parse_case(case: &Json, fixtures: &Json) -> Case {
+    fn list(json: &Json) -> impl Iterator<Item = &Json> {
+        json.as_array().into_iter().flatten()
+    }
+    let command = |json: &Json| Bson::try_from(json.clone()).ok()?.as_document().cloned();
+    let loads = list(&case["fixtures"]).flat_map(|name| list(&fixtures[name.as_str().unwrap()]));
+    Case {
+        setup: loads.chain(list(&case["setup"])).filter_map(command).collect(),
+        steps: list(&case["steps"]).filter_map(|step| command(&step["command"])).collect(),
+    }
+}
+
+fn gather(value: &Bson, values: &mut BTreeMap<String, Vec<Bson>>) {
+    value.as_array().into_iter().flatten().for_each(|item| gather(item, values));
+    for (name, value) in value.as_document().into_iter().flatten() {
+        values.entry(name.clone()).or_default().push(value.clone());
+        gather(value, values);
+    }
+}
+
+fn own_cases() -> Vec<Case> {
+    let within = |mut command: Document| {
+        command.extend(doc! { "lsid": { "id": 1 }, "txnNumber": 1 });
+        command
+    };
+    let insert =
+        doc! { "insert": "c", "documents": [{ "a": [1, 2], "t": bson::DateTime::from_millis(0) }, { "a": 3 }] };
+    let update = doc! { "update": "c", "updates": [{ "q": {}, "u": { "$set": { "b.c": [1] } }, "multi": true }] };
+    let index = doc! { "createIndexes": "c", "indexes": [{ "key": { "t": 1 }, "name": "t", "expireAfterSeconds": 1 }] };
+    let groups = [
+        vec![
+            doc! { "putFilePart": "fs", "id": 1, "upload": 1, "n": 0, "chunkSize": 10_000 },
+            doc! { "putFilePart": "fs", "id": 1, "upload": 1, "n": 4, "chunkSize": 10_000, "file": { "filename": "f" } },
+            doc! { "update": "fs.files", "updates": [{ "q": {}, "u": { "$set": { "length": 80_000, "chunkSize": 10_000 } } }] },
+            doc! { "update": "fs.chunks", "updates": [{ "q": { "n": 1 }, "u": { "$set": { "n": 1, "x": 1 } } }] },
+            doc! { "readFile": "fs", "filename": "f", "revision": 0, "start": 5, "end": 70_000, "maxBytes": 50_000 },
+            doc! { "abortUpload": "fs", "id": 1, "upload": 1 },
+            doc! { "deleteFile": "fs", "id": 1 },
+        ],
+        vec![
+            within(doc! { "find": "c", "startTransaction": true }),
+            within(update.clone()),
+            within(index.clone()),
+            insert.clone(),
+            within(doc! { "delete": "c", "deletes": [{ "q": { "a": 3 }, "limit": 1 }] }),
+            within(doc! { "commitTransaction": 1 }),
+        ],
+        vec![
+            doc! { "startWatch": "c", "pipeline": [{ "$match": { "operationType": "update" } }] },
+            update.clone(),
+            doc! { "renameCollection": "test.c", "to": "test.d", "dropTarget": true },
+            doc! { "readChanges": 1, "fullDocument": "updateLookup", "startAfter": { "_data": "0".repeat(33) } },
+            doc! { "readChanges": "c", "showExpandedEvents": true, "batchSize": 1 },
+            doc! { "forgetChanges": 1 },
+        ],
+        vec![
+            doc! { "profile": 2, "slowms": 0 },
+            doc! { "find": "c", "batchSize": 1, "sort": { "a": -1 }, "live": 1, "opId": 1, "allowPartialResults": true },
+            doc! { "batchWrite": "c", "ordered": false, "ops": [{ "insert": { "_id": 1 } }, { "delete": { "q": {}, "limit": 1 } }] },
+            doc! { "getMore": 1_i64, "collection": "c", "batchSize": 1 },
+            doc! { "killCursors": "c", "cursors": [1_i64] },
+            doc! { "killOp": 1, "op": 1 },
+            doc! { "explain": update, "verbosity": "executionStats" },
+            doc! { "explain": { "find": "c", "filter": { "a": { "$in": [1, 2] } }, "hint": "_id_", "skip": 1 } },
+        ],
+        vec![
+            index,
+            doc! { "collMod": "c", "validator": { "a": 1 }, "index": { "name": "t", "expireAfterSeconds": 5 } },
+            doc! { "collStats": "c", "scale": 2 },
+            doc! { "dbStats": 1, "scale": 2 },
+            doc! { "compact": "c", "salvage": true },
+            doc! { "reIndex": "c" },
+            doc! { "dropDatabase": 1, "writeConcern": { "w": 1, "j": false } },
+        ],
+    ];
+    groups.into_iter().map(|steps| Case { setup: vec![insert.clone()], steps }).collect()
+}

@@ -1,0 +1,123 @@
+//! A seeded mutation fuzzer for commands, their BSON and stored records.
+//!
+//! A seed fails by a panic, a reply that is not BSON, an index that disagrees with its documents, or by passing a
+//! limit of stack, memory or processor time. `SATCHEL_FUZZ=0..1000000 cargo test --test fuzz` runs more of them, and
+//! `SATCHEL_TRACE=1` with `--nocapture` prints each command before it runs.
+
+mod commands;
+mod corpus;
+mod findings;
+mod mutate;
+mod records;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::alloc::System;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use bson::{Document, doc};
+use cap::Cap;
+use cpu_time::ProcessTime;
+use fastrand::Rng;
+use satcheldb::command::Engine;
+use satcheldb::error::Code;
+use satcheldb::native::SimulatedHost;
+use satcheldb::store::{BytesBlob, MemoryBackend, Sharing};
+use satcheldb::value::{Doc, DocBuf};
+
+#[global_allocator]
+static MEMORY: Cap<System> = Cap::new(System, 1 << 30);
+
+/// What wasm has.
+const STACK_BYTES: usize = 1 << 20;
+
+/// A seed takes milliseconds. This only tells a hang from work, however busy the machine is.
+const HANG: Duration = Duration::from_secs(60);
+
+/// One engine, on a clock that moves while it works.
+struct Target {
+    host: Rc<SimulatedHost>,
+    engine: Rc<Engine>,
+}
+
+impl Target {
+    fn new(seed: u64, backend: Rc<MemoryBackend>, cache_bytes: usize) -> Target {
+        let host = SimulatedHost::new(seed);
+        host.tick.set(1);
+        Target { engine: support::open(host.clone(), backend, Sharing::Sole, cache_bytes), host }
+    }
+
+    fn execute(&self, command: Vec<u8>, attachment: Option<Vec<u8>>) -> satcheldb::command::Reply {
+        if std::env::var_os("SATCHEL_TRACE").is_some() {
+            let shown = || Document::from_reader(&command[..]).map_or(hex::encode(&command), |doc| doc.to_string());
+            println!("{}", on_large_stack(shown));
+        }
+        self.host.run(self.engine.execute(command, attachment.into_iter().map(BytesBlob::shared).collect()))
+    }
+
+    /// Runs a command on sound storage, which must get a sound reply.
+    fn run(&self, command: Vec<u8>) -> DocBuf {
+        let has_file = command.get(5..).is_some_and(|name| name.starts_with(b"putFilePart"));
+        let reply = self.execute(command, has_file.then(|| support::noise(1, 40_000))).body;
+        if let Err(error) = Doc::checked(reply.as_doc().bytes()) {
+            assert_eq!(error.code(), Code::Overflow, "the reply is not BSON: {error}");
+        }
+        assert_ne!(
+            reply.as_doc().get("codeName").and_then(|name| name.as_str()),
+            Some("InternalError"),
+            "{}",
+            reply.as_doc()
+        );
+        reply
+    }
+
+    fn validate(&self) {
+        let listed = self.host.run(support::drain(&self.engine, doc! { "listCollections": 1, "nameOnly": true }));
+        for collection in listed.unwrap() {
+            let reply = self.host.run(support::ok(&self.engine, doc! { "validate": collection.get("name") }));
+            assert_eq!(reply.get_bool("valid").ok(), Some(true), "{reply}");
+        }
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.host.run(self.engine.close());
+            self.host.stop();
+        }
+    }
+}
+
+/// For the `bson` crate's recursion, which is not ours to test.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let thread = std::thread::Builder::new().stack_size(64 << 20);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().unwrap())
+}
+
+/// Runs `work` on a small stack. An overflow ends the process, but prints the thread's name first.
+fn within_limits(name: String, work: impl FnOnce() + Send + 'static) -> bool {
+    let (started, (running, ended)) = (ProcessTime::now(), mpsc::channel::<()>());
+    let thread = std::thread::Builder::new().name(name.clone()).stack_size(STACK_BYTES);
+    let thread = thread.spawn(move || (work(), drop(running))).unwrap();
+    while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+        assert!(started.elapsed() < HANG, "{name} hangs");
+    }
+    thread.join().is_ok()
+}
+
+#[test]
+fn no_seed_fails() {
+    let mut failed = Vec::new();
+    for seed in support::seeds("SATCHEL_FUZZ", 0..600) {
+        // Running out of memory names no thread.
+        println!("seed {seed}");
+        let fuzz = if seed % 4 == 3 { records::fuzz } else { commands::fuzz };
+        if !within_limits(format!("seed {seed}"), move || fuzz(&mut Rng::with_seed(seed))) {
+            failed.push(seed);
+        }
+    }
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+}
