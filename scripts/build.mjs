@@ -1,4 +1,7 @@
-// Builds the npm package into pkg/dist. `--dev` takes cargo's quick profile and leaves out wasm-opt.
+// Builds the npm package into pkg/dist.
+//   --dev    takes cargo's quick profile and leaves out wasm-opt
+//   --names  keeps the wasm's function names, for a profiler
+//   --js     keeps the wasm that is in pkg/generated, and needs no Rust
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -6,6 +9,7 @@ import { embed } from './embed.mjs';
 import { npmPackages, root, run, runTool, rust, WASM_TARGET, wasmBindgen } from './setup.mjs';
 
 const dev = process.argv.includes('--dev');
+const names = process.argv.includes('--names');
 const generated = join(root, 'pkg/generated');
 const dist = join(root, 'pkg/dist');
 const glue = join(generated, 'glue.js');
@@ -13,7 +17,7 @@ const wasm = join(generated, 'satcheldb_bg.wasm');
 
 /** Runs `make` unless `output` was made by this script from the same inputs. */
 async function step(name, inputs, output, make) {
-  const hash = createHash('sha256');
+  const hash = createHash('sha256').update(String(names));
   for (const file of [import.meta.filename, join(root, 'package-lock.json'), ...inputs])
     hash.update(readFileSync(file));
   const digest = hash.digest('hex');
@@ -25,7 +29,7 @@ async function step(name, inputs, output, make) {
   writeFileSync(stamp, digest);
 }
 
-npmPackages();
+async function buildWasm() {
 rust();
 wasmBindgen();
 mkdirSync(generated, { recursive: true });
@@ -41,8 +45,13 @@ await step('wasm', [compiled], wasm, async () => {
   const module = readFileSync(join(generated, 'satcheldb_bg.js'));
   const { code } = await transform(module, { format: 'iife', globalName: 'glue' });
   writeFileSync(glue, `export default function makeGlue() {\n${code}return glue;\n}\n`);
-  if (!dev) runTool('binaryen/bin/wasm-opt', wasm, '-O3', '--strip-debug', '--strip-producers', '-o', wasm);
+  if (!dev) runTool('binaryen/bin/wasm-opt', wasm, '-O3', names ? '-g' : '--strip-debug', '--strip-producers', '-o', wasm);
 });
+
+}
+
+npmPackages();
+if (!process.argv.includes('--js')) await buildWasm();
 
 const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))

@@ -37,12 +37,13 @@ function prependToPath(tool) {
 const conda = (tool, ...packages) =>
   run('micromamba', 'create', '-y', '-q', '-p', join(cache, tool), '-c', 'conda-forge', ...packages);
 
-export function npmPackages() {
-  const modified = (file) => statSync(join(root, file), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+/** Installs the packages of the project, or of a folder in it that has its own package.json. */
+export function npmPackages(folder = '.') {
+  const modified = (file) => statSync(join(root, folder, file), { throwIfNoEntry: false })?.mtimeMs ?? 0;
   if (modified('node_modules/.package-lock.json') > modified('package-lock.json')) return;
   // Inside `prepare`, npm has just installed them itself.
   if (process.env.npm_lifecycle_event === 'prepare' && modified('node_modules')) return;
-  run('npm', 'ci', '--ignore-scripts', '--include=dev');
+  run('npm', 'ci', '--ignore-scripts', '--include=dev', '--prefix', folder);
 }
 
 /** Puts Rust with the wasm target on PATH. */

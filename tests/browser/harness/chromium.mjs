@@ -7,10 +7,10 @@ import { browser } from '../../../scripts/setup.mjs';
  * @param {string} profile
  * @returns {Promise<{ context: import('playwright-core').BrowserContext, processIds(): Promise<number[]> }>}
  */
-export async function chromium(profile) {
+export async function chromium(profile, flags = []) {
   const context = await playwright.launchPersistentContext(profile, {
     executablePath: await browser(),
-    args: ['--disable-gpu', '--disable-quic'],
+    args: ['--disable-gpu', '--disable-quic', ...flags],
   });
   return {
     context,
