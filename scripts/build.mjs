@@ -30,24 +30,24 @@ async function step(name, inputs, output, make) {
 }
 
 async function buildWasm() {
-rust();
-wasmBindgen();
-mkdirSync(generated, { recursive: true });
+  rust();
+  wasmBindgen();
+  mkdirSync(generated, { recursive: true });
 
-run('cargo', 'build', '--lib', '--target', WASM_TARGET, '--profile', dev ? 'dev' : 'release');
-const target = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target');
-const compiled = join(target, WASM_TARGET, dev ? 'debug' : 'release', 'satcheldb.wasm');
+  run('cargo', 'build', '--lib', '--target', WASM_TARGET, '--profile', dev ? 'dev' : 'release');
+  const target = resolve(root, process.env.CARGO_TARGET_DIR ?? 'target');
+  const compiled = join(target, WASM_TARGET, dev ? 'debug' : 'release', 'satcheldb.wasm');
 
-await step('wasm', [compiled], wasm, async () => {
-  run('wasm-bindgen', compiled, '--target', 'bundler', '--no-typescript', '--out-dir', generated);
-  // The glue keeps its instance in module variables. As a function, it can serve a new instance after a trap.
-  const { transform } = await import('esbuild');
-  const module = readFileSync(join(generated, 'satcheldb_bg.js'));
-  const { code } = await transform(module, { format: 'iife', globalName: 'glue' });
-  writeFileSync(glue, `export default function makeGlue() {\n${code}return glue;\n}\n`);
-  if (!dev) runTool('binaryen/bin/wasm-opt', wasm, '-O3', names ? '-g' : '--strip-debug', '--strip-producers', '-o', wasm);
-});
-
+  await step('wasm', [compiled], wasm, async () => {
+    run('wasm-bindgen', compiled, '--target', 'bundler', '--no-typescript', '--out-dir', generated);
+    // The glue keeps its instance in module variables. As a function, it can serve a new instance after a trap.
+    const { transform } = await import('esbuild');
+    const module = readFileSync(join(generated, 'satcheldb_bg.js'));
+    const { code } = await transform(module, { format: 'iife', globalName: 'glue' });
+    writeFileSync(glue, `export default function makeGlue() {\n${code}return glue;\n}\n`);
+    if (!dev)
+      runTool('binaryen/bin/wasm-opt', wasm, '-O3', names ? '-g' : '--strip-debug', '--strip-producers', '-o', wasm);
+  });
 }
 
 npmPackages();

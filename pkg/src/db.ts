@@ -9,10 +9,10 @@ import { AggregationCursor } from './cursor/aggregation.js';
 import { CommandCursor } from './cursor/command.js';
 import { requireSecret } from './engine/secret.js';
 import { MongoInvalidArgumentError } from './errors.js';
-import { type OriginStorage, originStorage } from './storage.js';
 import { ChangeStream, type ChangeStreamDocument, type ChangeStreamOptions } from './live/change-stream.js';
 import { LiveQuery } from './live/query.js';
 import { ClientSession, type ClientSessionOptions, retryOnConflict, type TransactionOptions } from './session.js';
+import { type OriginStorage, originStorage } from './storage.js';
 import type * as Options from './types/options.js';
 import type { CollectionInfo, IndexDescriptionCompact } from './types/results.js';
 

@@ -53,8 +53,8 @@ export {
 } from './live/change-stream.js';
 export { LiveQuery, type Observer, type Unsubscribe } from './live/query.js';
 export { type DeclaredCollection, deleteDatabase, listDatabases, type OpenOptions, open } from './open.js';
-export type { OriginStorage } from './storage.js';
 export { ClientSession, type ClientSessionOptions, type TransactionOptions } from './session.js';
+export type { OriginStorage } from './storage.js';
 export type { Condition, Filter, FilterOperators, NumericType } from './types/filter.js';
 export type * from './types/options.js';
 export type * from './types/results.js';

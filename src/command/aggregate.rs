@@ -123,9 +123,18 @@ impl Call<'_> {
 }
 
 impl Database for Call<'_> {
-fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>> { Box::pin(Call::collection(self, view, name)) }
+    fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>> {
+        Box::pin(Call::collection(self, view, name))
+    }
 
-fn rows<'a>(&'a self, view: &'a View, collection: Rc<Collection>, query: Query) -> LocalBoxFuture<'a, Result<Rows>> { Box::pin(Call::rows(self, view, collection, query)) }
+    fn rows<'a>(
+        &'a self,
+        view: &'a View,
+        collection: Rc<Collection>,
+        query: Query,
+    ) -> LocalBoxFuture<'a, Result<Rows>> {
+        Box::pin(Call::rows(self, view, collection, query))
+    }
 
     fn note_examined(&self, rows: &mut Rows) {
         self.usage.borrow_mut().add(rows, 0);

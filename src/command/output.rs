@@ -48,7 +48,7 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         }
     }
     call.arm_expiry(writer.draft, &writer.collection).await?;
-first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
+    first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
 }
 
 /// A name, or `{ db, coll }` with this database's name.

@@ -106,6 +106,6 @@ impl Moments {
     pub fn result(&self) -> Option<f64> {
         let degrees = Some(self.count - f64::from(self.is_sample)).filter(|&degrees| degrees > 0.0)?;
         let covariance = if (self.means.0 + self.means.1).is_finite() { self.products / degrees } else { f64::NAN };
-Some(if self.takes_root { covariance.sqrt() } else { covariance })
+        Some(if self.takes_root { covariance.sqrt() } else { covariance })
     }
 }

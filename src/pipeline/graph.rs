@@ -66,7 +66,10 @@ impl GraphLookup {
     async fn search(&mut self, env: Env<'_>, doc: Doc<'_>, meta: &Meta) -> Result<DocBuf> {
         let (mut frontier, mut found) = (Writer::array(), Writer::array());
         match self.start.evaluate(doc, meta, &Arena::new())? {
-            Some(Value::Array(values)) => _ = frontier.extend(values), Some(single) => _ = frontier.item(single), None => {} }
+            Some(Value::Array(values)) => _ = frontier.extend(values),
+            Some(single) => _ = frontier.item(single),
+            None => {}
+        }
         let (mut visited, mut asked) = (Numbering::default(), Numbering::default());
         for depth in 0..=self.max_depth {
             let values = std::mem::replace(&mut frontier, Writer::array()).finish();

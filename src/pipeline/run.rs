@@ -19,7 +19,8 @@ use crate::value::Doc;
 /// What a run asks of the engine, which notes its reads for live queries, the profiler and `$indexStats`.
 pub trait Database {
     fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>>;
-fn rows<'a>(&'a self, view: &'a View, collection: Rc<Collection>, query: Query) -> LocalBoxFuture<'a, Result<Rows>>;
+    fn rows<'a>(&'a self, view: &'a View, collection: Rc<Collection>, query: Query)
+    -> LocalBoxFuture<'a, Result<Rows>>;
     fn note_examined(&self, rows: &mut Rows);
     /// How many queries have used an index, and since when.
     fn uses_of(&self, index: &Index) -> (u64, i64);

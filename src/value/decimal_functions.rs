@@ -138,8 +138,7 @@ fn padded(x: &Wide) -> Decimal {
 
 impl Decimal {
     pub fn apply(self, function: Function) -> Option<Decimal> {
-        
-let (x, one) = (&if function == Function::Atan { self.to_wide_or_huge() } else { self.to_wide() }?, &whole(1));
+        let (x, one) = (&if function == Function::Atan { self.to_wide_or_huge() } else { self.to_wide() }?, &whole(1));
         let below_one = || Some(one.plus(&x.times(x).negated())).filter(|rest| !rest.negative);
         let cosh = || Some(half(&add(&exp(x)?, &exp(&x.negated())?)));
         let result = match function {
@@ -156,7 +155,7 @@ let (x, one) = (&if function == Function::Atan { self.to_wide_or_huge() } else {
                 });
             }
             Function::Exp if x.is_zero() => return None,
-_ if x.is_zero() => return Some(self),
+            _ if x.is_zero() => return Some(self),
             Function::Exp => exp(x)?,
             Function::Ln => Some(ln(x)?).filter(|log| !log.is_zero())?,
             Function::Log10 if !x.negative && x.reduced(i32::MAX).digits == [1] => {
@@ -182,11 +181,12 @@ _ if x.is_zero() => return Some(self),
     }
 
     /// An infinity stands as a number beyond every finite one.
-fn to_wide_or_huge(self) -> Option<Wide> {
-    self.to_wide().or_else(|| (!Number::Decimal(self).is_nan()).then(|| Wide::new(self.is_negative(), 1, 13_000)))
-}
+    fn to_wide_or_huge(self) -> Option<Wide> {
+        self.to_wide().or_else(|| (!Number::Decimal(self).is_nan()).then(|| Wide::new(self.is_negative(), 1, 13_000)))
+    }
 
-pub fn pow(self, exponent: Decimal) -> Option<Decimal> { let (base, power) = (self.to_wide_or_huge()?, exponent.to_wide()?);
+    pub fn pow(self, exponent: Decimal) -> Option<Decimal> {
+        let (base, power) = (self.to_wide_or_huge()?, exponent.to_wide()?);
         if power.is_zero() || base.is_zero() {
             return Some(padded(&whole(power.is_zero().into())));
         }

@@ -44,9 +44,9 @@ struct Reader<'a> {
 
 pub fn parse(text: &str, format: Option<&str>, zone: Option<Zone>) -> Result<i64> {
     if let Some(seconds) = text.strip_prefix('@').and_then(|seconds| seconds.parse::<i64>().ok()) {
-return Zone::UTC.instant(i128::from(seconds) * 1000);
-}
-let mut reader = Reader { rest: text, ..Reader::default() };
+        return Zone::UTC.instant(i128::from(seconds) * 1000);
+    }
+    let mut reader = Reader { rest: text, ..Reader::default() };
     let read = match format {
         Some(format) => reader.formatted(format, true).filter(|()| reader.rest.is_empty()),
         None => reader.free_form(),
@@ -115,7 +115,8 @@ impl<'a> Reader<'a> {
                 self.day_of_year.is_some() || self.year.zip(self.month).zip(self.day).is_some_and(is_real_day);
             return (is_iso || has_date && self.iso_year.or(self.week).or(self.iso_weekday).is_none()).then_some(());
         }
-        (!self.rest.starts_with(|next: char| next.is_ascii_digit() || next == ':' || next == '-' && self.day.is_none())).then_some(())
+        (!self.rest.starts_with(|next: char| next.is_ascii_digit() || next == ':' || next == '-' && self.day.is_none()))
+            .then_some(())
     }
 
     fn part(&mut self, letter: char) -> Option<()> {
@@ -144,7 +145,7 @@ impl<'a> Reader<'a> {
                     Some(find_name(&MONTHS, if word.eq_ignore_ascii_case("sept") { "sep" } else { word })? + 1);
             }
             'j' => self.day_of_year = Some(self.number(1, 3, 365)? + 1),
-            
+
             'G' => self.iso_year = Some(self.number(1, 4, 9999)?),
             'V' => self.week = Some(self.number(1, 2, 53).filter(|&week| week > 0)?),
             'u' => self.iso_weekday = Some(self.number(1, 1, 7).filter(|&day| day > 0)?),

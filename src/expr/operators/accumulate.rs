@@ -1,7 +1,7 @@
 //! Accumulators as expressions: over their arguments, or over the items of a single array.
 
 use crate::expr::accumulator::{Accumulator, count_argument, fractions};
-use crate::expr::call::{ANY, Call, Evaluated,  Operator, Syntax, operator};
+use crate::expr::call::{ANY, Call, Evaluated, Operator, Syntax, operator};
 use crate::value::Value;
 
 const FIRST_N: Syntax = Syntax::Named("n input", &[5787801, 5787901, 5787906, 5787907]);
@@ -47,7 +47,6 @@ fn over_arguments<'a>(call: &Call<'a>) -> Evaluated<'a> {
 fn pick_n<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let accumulator = Accumulator::new(call.name(), count_argument(call.name(), call.get(0)?)?);
     match call.get(1)? {
-        
         input @ Some(Value::Array(_)) => over_items(call, accumulator, input),
         other => Err(call.wrong(5788200, "an array", other)),
     }

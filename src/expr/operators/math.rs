@@ -73,7 +73,11 @@ fn unary<'a>(call: &Call<'a>, function: Function) -> Evaluated<'a> {
     if !is_allowed && !number.is_nan() {
         return Err(call.wrong(code, wanted, Value::from(number)));
     }
-    if number.is_nan() && matches!(function, Function::Ln | Function::Log10) { ok(f64::NAN) } else { ok(apply(function, number)) }
+    if number.is_nan() && matches!(function, Function::Ln | Function::Log10) {
+        ok(f64::NAN)
+    } else {
+        ok(apply(function, number))
+    }
 }
 
 /// In decimals if either operand is one.

@@ -236,7 +236,9 @@ impl Function {
             },
             Kind::MovingAverage { alpha } => {
                 let before = state.kept.as_ref().and_then(|before| before.value().as_number());
-let Some(number) = series.input(position)?.and_then(|value| value.as_number()) else { return Ok(before.map(Value::from)) };
+                let Some(number) = series.input(position)?.and_then(|value| value.as_number()) else {
+                    return Ok(before.map(Value::from));
+                };
                 let blend = |before: Number| number.times(*alpha).plus(before.times(Number::Int32(1).minus(*alpha)));
                 let first = if let Number::Decimal(_) = number { number } else { Number::Double(number.to_f64()) };
                 Ok(Some(state.kept.insert(ValueBuf::new(before.map_or(first, blend).into())).value()))
