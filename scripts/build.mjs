@@ -57,20 +57,28 @@ const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => join(root, 'pkg/src', file));
 
+const entryPoints = ['io', 'react', 'vue', 'remote', 'shell', 'sync', 'server', 'cli']
+  .map((name) => ({ in: join(root, 'pkg/src', name, 'index.ts'), out: name }))
+  .concat({ in: join(root, 'pkg/src/index.ts'), out: 'index' })
+  .filter((entry) => existsSync(entry.in));
+
 await step('bundle', [glue, wasm, join(root, 'scripts/embed.mjs'), ...sources], join(dist, 'index.js'), async () => {
   const { build } = await import('esbuild');
   const embedded = join(generated, 'embedded.js');
   writeFileSync(embedded, embed(readFileSync(wasm)));
+  rmSync(join(dist, 'chunks'), { recursive: true, force: true });
   await build({
-    entryPoints: [join(root, 'pkg/src/index.ts')],
+    entryPoints,
+    splitting: true,
+    chunkNames: 'chunks/[hash]',
     outdir: dist,
     bundle: true,
     format: 'esm',
     target: 'es2022',
     // Inlines constants, which as a bundle's top-level variables the codec would load on every use.
     minifySyntax: true,
-    // The app's own copy, so that `instanceof ObjectId` holds on both sides.
-    external: ['bson'],
+    // The app's own copies, so that `instanceof ObjectId` holds on both sides.
+    packages: 'external',
     alias: { 'generated-glue': glue, 'generated-wasm': embedded },
   });
 });
