@@ -6,6 +6,8 @@ const write = process.argv.includes('--write');
 npmPackages();
 runTool('@biomejs/biome/bin/biome', 'check', '--error-on-warnings', ...(write ? ['--write'] : []));
 runTool('typescript/bin/tsc', '-p', 'pkg', '--noEmit');
+npmPackages('www');
+runTool('typescript/bin/tsc', '-p', 'www');
 
 rust();
 run('cargo', 'fmt', ...(write ? [] : ['--check']));
