@@ -65,19 +65,36 @@ export function wasmBindgen() {
   run('cargo', 'install', crate, '--debug', '--bin', 'wasm-bindgen', '--root', join(cache, tool));
 }
 
+/** Installs Debian packages, and says whether that is possible here. */
+function apt(...packages) {
+  if (process.getuid?.() !== 0 || !onPath('apt-get')) return false;
+  run('apt-get', 'update', '-qq');
+  run('apt-get', 'install', '-qq', '-y', ...packages);
+  return true;
+}
+
 /** The path of a Chromium: SATCHEL_BROWSER, one on PATH, or a newly installed one. */
 export async function browser() {
   const names = ['chromium', 'chromium-browser', 'google-chrome', 'chrome'];
   const found = process.env.SATCHEL_BROWSER || names.map(onPath).find(Boolean);
   if (found) return found;
-  if (process.getuid?.() === 0 && onPath('apt-get')) {
-    run('apt-get', 'update', '-qq');
-    run('apt-get', 'install', '-qq', '-y', 'chromium');
-    return onPath('chromium');
-  }
+  if (apt('chromium')) return onPath('chromium');
   const { chromium } = await import('playwright-core');
   if (!existsSync(chromium.executablePath())) runTool('playwright-core/cli.js', 'install', 'chromium');
   return chromium.executablePath();
+}
+
+/** The path of Firefox, if it is installed. */
+export const firefox = () => onPath('firefox-esr') ?? onPath('firefox');
+
+/** The path of WebKitGTK's WebDriver, if it is installed and so is the virtual display that it needs. */
+export const webkitDriver = () => onPath('xvfb-run') && onPath('WebKitWebDriver');
+
+/** Installs Firefox and WebKitGTK. Only CI does; elsewhere their tests are skipped when they are absent. */
+export function otherBrowsers() {
+  const missing = [!firefox() && 'firefox-esr', !webkitDriver() && ['webkit2gtk-driver', 'xvfb', 'xauth']];
+  const packages = missing.filter(Boolean).flat();
+  if (packages.length > 0 && !apt(...packages)) throw new Error(`install these first: ${packages.join(' ')}`);
 }
 
 /** The path of a mongod to compare answers with, or undefined where there is neither one nor micromamba. */

@@ -3,7 +3,10 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { chromium } from './chromium.mjs';
+
+/** 'chromium', 'firefox' or 'webkit'. */
+export const kind = process.env.SATCHEL_TEST_BROWSER ?? 'chromium';
+export const launchSelected = (await import(`./${kind}.mjs`))[kind];
 
 export class Tab {
   /** @param {import('playwright-core').Page} page */
@@ -21,25 +24,53 @@ export class Tab {
     // A wasm trap leaves its caller's promise pending, so an uncaught error has to end the wait.
     return Promise.race([this.page.evaluate(inPage, args), this.browser.failure]);
   }
+
+  /** A session of the DevTools protocol, which only Chromium has. */
+  devtools() {
+    return this.page.context().newCDPSession(this.page);
+  }
+
+  /** Ends the tab's process with no warning to the page. Chromium only. */
+  async crash() {
+    const devtools = await this.devtools();
+    this.page.removeAllListeners('crash');
+    const crashed = once(this.page, 'crash');
+    devtools.send('Page.crash').catch(() => {});
+    await crashed;
+  }
+
+  async close() {
+    if (this.browser.tabs.delete(this)) await this.page.close();
+  }
 }
 
 export class Browser {
   profile = mkdtempSync(join(tmpdir(), 'satcheldb-profile-'));
-  #running;
-  #errors = [];
-  #fail;
+  /** @type {Set<Tab>} */
+  tabs = new Set();
   /** Rejects at the first uncaught error, console error or crash in any tab. */
-  failure = new Promise((_, reject) => {
-    this.#fail = (error) => {
-      this.#errors.push(error);
-      reject(error);
-    };
-  });
+  failure;
+  #running;
+  #errors;
+  #reject;
 
   /** @param {string} origin */
-  constructor(origin, launch = chromium) {
+  constructor(origin, launch = launchSelected) {
     this.origin = origin;
     this.launch = launch;
+    this.#forgetErrors();
+  }
+
+  #fail = (error) => {
+    this.#errors.push(error);
+    this.#reject(error);
+  };
+
+  #forgetErrors() {
+    this.#errors = [];
+    this.failure = new Promise((_, reject) => {
+      this.#reject = reject;
+    });
     this.failure.catch(() => {});
   }
 
@@ -54,14 +85,29 @@ export class Browser {
       else console.error(`page: ${message.text()}`);
     });
     await page.goto(this.origin + path);
-    return new Tab(page, this);
+    const tab = new Tab(page, this);
+    this.tabs.add(tab);
+    return tab;
   }
 
-  /** `kill -9`: nothing gets to finish or flush. The next `tab()` starts again on the same profile. */
-  async kill() {
+  /** Makes the browser ready for another test. Throws if any tab met an error. */
+  async closeTabs() {
+    for (const tab of this.tabs) await tab.close();
+    const [error] = this.#errors;
+    this.#forgetErrors();
+    if (error) throw error;
+  }
+
+  /**
+   * `kill -9`: nothing gets to finish or flush. The next `tab()` starts again on the same profile.
+   * With `lastJob`, the kill comes the moment that it resolves, and its result is given.
+   */
+  async kill(lastJob = () => {}) {
     const { context, processIds } = await this.#running;
-    this.#running = undefined;
     const ids = await processIds();
+    const result = await lastJob();
+    this.#running = undefined;
+    this.tabs.clear();
     const gone = once(context, 'close');
     for (const id of ids) {
       try {
@@ -72,12 +118,14 @@ export class Browser {
     }
     await gone;
     await context.close();
+    return result;
   }
 
   /** An orderly exit. The next `tab()` starts again on the same profile. */
   async quit() {
     const running = this.#running;
     this.#running = undefined;
+    this.tabs.clear();
     await (await running)?.context.close();
   }
 

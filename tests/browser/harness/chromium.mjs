@@ -2,6 +2,8 @@
 import { chromium as playwright } from 'playwright-core';
 import { browser } from '../../../scripts/setup.mjs';
 
+export const BACK_FORWARD_CACHE = '--enable-features=BackForwardCache';
+
 /**
  * Starts the browser on a profile folder.
  * @param {string} profile
@@ -11,13 +13,18 @@ export async function chromium(profile, flags = []) {
   const context = await playwright.launchPersistentContext(profile, {
     executablePath: await browser(),
     args: ['--disable-gpu', '--disable-quic', ...flags],
+    // Playwright cannot drive a page that comes back from this cache, so it is off unless asked for.
+    ignoreDefaultArgs: flags.includes(BACK_FORWARD_CACHE) ? ['--disable-back-forward-cache'] : [],
   });
   return {
     context,
     async processIds() {
       const session = await context.browser().newBrowserCDPSession();
       const { processInfo } = await session.send('SystemInfo.getProcessInfo');
-      return processInfo.map(({ id }) => id);
+      // The browser leads a process group, which a negative id names. That also ends processes which start later.
+      return processInfo.flatMap(({ id, type }) =>
+        type === 'browser' && process.platform !== 'win32' ? [-id, id] : id,
+      );
     },
   };
 }

@@ -23,13 +23,15 @@ export async function bundle(entryPoints, options = {}) {
 
 /**
  * Serves `{ path: content }`, with a blank page at `/` unless there is an `/index.html`.
- * @param {Record<string, Uint8Array | string>} files
+ * A function answers its requests itself.
+ * @param {Record<string, Uint8Array | string | import('node:http').RequestListener>} files
  * @returns {Promise<{ origin: string, close(): void }>}
  */
 export async function serve(files, headers = {}) {
   const server = createServer((request, response) => {
     const path = request.url.split('?')[0].replace(/\/$/, '/index.html');
     const content = files[path] ?? (path === '/index.html' ? BLANK_PAGE : undefined);
+    if (typeof content === 'function') return content(request, response);
     const type = TYPES[extname(path)] ?? 'text/plain';
     response.writeHead(content === undefined ? 404 : 200, { 'content-type': type, ...headers }).end(content);
   });
