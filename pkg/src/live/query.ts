@@ -1,36 +1,31 @@
 // Live queries: reads that run again when the engine says that their answers may have changed.
 
 import type { Caller } from '../caller.js';
+import { type Observer, Subscribable } from '../frameworks/subscribable.js';
 import { isSameResult, Rows } from './rows.js';
 import { LiveRun } from './run.js';
 
-export interface Observer<T> {
-  next?(value: T): void;
-  error?(error: Error): void;
-}
-
-/** Call it, as Svelte does, or its `unsubscribe`, as RxJS does. */
-export type Unsubscribe = (() => void) & { unsubscribe(): void };
+export type { Observer, Unsubscribe } from '../frameworks/subscribable.js';
 
 /** When the engine itself cannot be reached, it cannot say when to try again. */
 const RETRY_MS = 1000;
 
 const NOTHING_YET = Symbol();
 
-export class LiveQuery<T> {
+export class LiveQuery<T> extends Subscribable<T> {
   constructor(
     private readonly caller: Caller,
     private readonly query: (caller: Caller) => T | Promise<T>,
   ) {
+    super();
     Object.seal(this);
   }
 
   /**
    * Gives the result at the start, and again whenever a commit in any tab has changed it.
-   * An error goes to `onError`, or else to the database's `error` event, and does not end the subscription.
+   * An error goes to the observer, or else to the database's `error` event, and does not end the subscription.
    */
-  subscribe(onResult: ((value: T) => void) | Observer<T>, onError?: (error: Error) => void): Unsubscribe {
-    const observer = typeof onResult === 'function' ? { next: onResult, error: onError } : onResult;
+  protected start(observer: Observer<T>): () => void {
     const { connection } = this.caller;
     const rows = new Rows();
     let run: LiveRun | undefined;
@@ -39,8 +34,12 @@ export class LiveQuery<T> {
 
     const unsubscribe = () => {
       isActive = false;
-      connection.cleanups.delete(unsubscribe);
+      connection.cleanups.delete(complete);
       run?.stop();
+    };
+    const complete = () => {
+      unsubscribe();
+      queueMicrotask(() => observer.complete?.());
     };
     // A listener's own exception is not the query's, so it surfaces as an uncaught one would.
     const tell = (deliver: () => void) => queueMicrotask(() => isActive && deliver());
@@ -64,13 +63,12 @@ export class LiveQuery<T> {
           () => false,
         );
         run.stop();
-        if (connection.isClosed || this.caller.settings.signal?.aborted)
-          return void connection.cleanups.delete(unsubscribe);
+        if (connection.isClosed || this.caller.settings.signal?.aborted) return tell(complete);
         if (!isReachable) await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }
     };
-    connection.cleanups.add(unsubscribe);
+    connection.cleanups.add(complete);
     void follow();
-    return Object.assign(unsubscribe, { unsubscribe });
+    return unsubscribe;
   }
 }

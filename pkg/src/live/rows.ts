@@ -74,6 +74,7 @@ export function isSameResult(a: unknown, b: unknown, depth = 0): boolean {
   if (typeof a !== 'object' || typeof b !== 'object' || !a || !b || depth > MAX_DEPTH) return false;
   if (Object.getPrototypeOf(a) !== Object.getPrototypeOf(b)) return false;
   if (a instanceof Date) return a.getTime() === (b as Date).getTime();
+  if (a instanceof RegExp) return String(a) === String(b);
   if (a instanceof Uint8Array) return sameBytes(a, b as Uint8Array);
   if (!isPlain(a) && !('_bsontype' in a)) return false;
   const [ours, theirs] = [Object.entries(a), Object.entries(b)];
