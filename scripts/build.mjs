@@ -60,6 +60,7 @@ const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
 const entryPoints = ['io', 'react', 'vue', 'remote', 'shell', 'sync', 'server', 'cli']
   .map((name) => ({ in: join(root, 'pkg/src', name, 'index.ts'), out: name }))
   .concat({ in: join(root, 'pkg/src/index.ts'), out: 'index' })
+  .concat({ in: join(root, 'pkg/src/entries/node.ts'), out: 'node' })
   .filter((entry) => existsSync(entry.in));
 
 await step('bundle', [glue, wasm, join(root, 'scripts/embed.mjs'), ...sources], join(dist, 'index.js'), async () => {

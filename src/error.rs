@@ -127,12 +127,16 @@ codes! {
     StaleSnapshot = 900_007,
     /// The database was cleared or deleted while this work was under way.
     StorageCleared = 900_008,
+    /// Another process or thread has the database's files open.
+    DatabaseLocked = 900_015,
     /// The passphrase or key is not this database's.
     WrongKey = 900_020,
     /// The database is encrypted, and no passphrase or key was given.
     KeyRequired = 900_021,
     /// A passphrase or key was given for a database that has none.
     NotEncrypted = 900_022,
+    /// Newer code has migrated the database, or is doing so.
+    SchemaVersion = 900_030,
 }
 
 /// Boxed so that a `Result` stays small on the paths that succeed.

@@ -8,7 +8,7 @@ import { DEFAULT_DECODING, type DecodeOptions, decode } from './bson/decode.js';
 import { encodeCommand, withFields } from './bson/encode.js';
 import type { Connection } from './connection.js';
 import type { Attachment } from './engine/transport.js';
-import { MongoCompatibilityError, MongoInvalidArgumentError } from './errors.js';
+import { MongoInvalidArgumentError } from './errors.js';
 import { errorFrom } from './faults.js';
 import type { LiveRun } from './live/run.js';
 import type { ClientSession } from './session.js';
@@ -36,9 +36,6 @@ const DEFAULTS: Settings = {
   session: undefined,
   liveRun: undefined,
 };
-
-/** Options of the driver, or planned for satcheldb, that this version lacks. */
-const UNSUPPORTED = ['migrations', 'worker', 'path'];
 
 const INTERRUPTED = 11601;
 
@@ -72,7 +69,6 @@ export function splitOptions(options: object, inherited: Settings = DEFAULTS): [
   let fields: Document | undefined;
   for (const [name, value] of Object.entries(options)) {
     if (value === undefined) continue;
-    if (UNSUPPORTED.includes(name)) throw new MongoCompatibilityError(`the option '${name}' is not supported`);
     if (!Object.hasOwn(settings, name)) fields = { ...fields, [name === 'timeoutMS' ? 'maxTimeMS' : name]: value };
     else if (value !== null) settings = { ...settings, [name]: settingFrom(name, value) };
   }

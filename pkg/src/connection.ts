@@ -22,6 +22,8 @@ export class Connection {
   readonly listeners = { error: new Map<DbEvents['error'], boolean>(), close: new Map<DbEvents['close'], boolean>() };
   /** What this handle has open in an engine that may outlive it. Each is called when the handle closes. */
   readonly cleanups = new Set<() => void>();
+  /** How often the engine has crashed, and so forgotten what this handle had open in it. */
+  crashes = 0;
   private readonly unfinished = new Set<Promise<unknown>>();
   private closing: Promise<void> | undefined = undefined;
 
@@ -31,7 +33,10 @@ export class Connection {
   ) {
     // Vue makes no proxy of a sealed object, so a handle inside reactive() does not drag the engine in.
     Object.seal(this);
-    transport.onFault((error) => emit(this.listeners.error, error));
+    transport.onFault((error) => {
+      if (error.name === 'MongoEngineCrashError') this.crashes++;
+      emit(this.listeners.error, error);
+    });
   }
 
   execute(command: Uint8Array, attachments?: Attachment[]): Uint8Array | Promise<Uint8Array> {

@@ -33,6 +33,16 @@ export class MongoStorageClearedError extends MongoStorageError {
   override name = 'MongoStorageClearedError';
 }
 
+/** Another process or thread has the database's files open. Calls work once it has closed them. */
+export class MongoDatabaseLockedError extends MongoStorageError {
+  override name = 'MongoDatabaseLockedError';
+}
+
+/** Newer code has migrated the database, or is doing so. Nothing was written. */
+export class MongoSchemaVersionError extends MongoStorageError {
+  override name = 'MongoSchemaVersionError';
+}
+
 export class MongoWrongKeyError extends MongoStorageError {
   override name = 'MongoWrongKeyError';
 }
@@ -58,6 +68,8 @@ const CLASSES: Record<string, typeof MongoStorageError> = {
   UnsupportedFormat: MongoUnsupportedFormatError,
   UnknownCommitResult: MongoUnknownCommitResultError,
   StorageCleared: MongoStorageClearedError,
+  DatabaseLocked: MongoDatabaseLockedError,
+  SchemaVersion: MongoSchemaVersionError,
   WrongKey: MongoWrongKeyError,
   KeyRequired: MongoKeyRequiredError,
   NotEncrypted: MongoNotEncryptedError,

@@ -1,24 +1,23 @@
 // Opening, listing and deleting databases.
 
 import { requireDocument, requireName } from './arguments.js';
-import { DEFAULT_DECODING, decode } from './bson/decode.js';
-import { Caller, onlySettings, type Settings, succeeded } from './caller.js';
+import { Caller, onlySettings, type Settings } from './caller.js';
 import { Collection } from './collection.js';
 import { Connection } from './connection.js';
 import { type AnySchema, Db, type Schema } from './db.js';
 import { connectLocal, deleteStored, listStored } from './engine/local.js';
+import { placeFrom, type StorageOptions, storageFrom } from './engine/place.js';
+import type { Platform } from './engine/platform.js';
 import { secretOption } from './engine/secret.js';
 import { LazyTransport, type Link } from './engine/transport.js';
-import { MongoCompatibilityError } from './errors.js';
+import { MongoInvalidArgumentError } from './errors.js';
 import type { CollectionDefinition, CollectionOptions, IndexDescription } from './types/options.js';
 
 export interface DeclaredCollection extends CollectionDefinition {
   indexes?: readonly IndexDescription[];
 }
 
-export interface OpenOptions<S = AnySchema> extends CollectionOptions {
-  /** 'indexeddb' unless given. A database in memory lasts until its last handle closes. */
-  storage?: 'indexeddb' | 'memory';
+export interface OpenOptions<S = AnySchema> extends CollectionOptions, StorageOptions {
   /** The budget of the page cache; 128 MB unless given. */
   cacheBytes?: number;
   /** Encrypts a new database, and opens one that was encrypted with it. */
@@ -29,19 +28,24 @@ export interface OpenOptions<S = AnySchema> extends CollectionOptions {
   collections?: { [Name in keyof S]?: DeclaredCollection } & Record<string, DeclaredCollection>;
 }
 
-/** Returns at once. The database is connected by its first use, or by `ready()`. */
-export function open<S extends Schema<S> = AnySchema>(name: string, options?: OpenOptions<NoInfer<S>>): Db<S> {
-  requireName(name, "a database's name");
-  const { storage = 'indexeddb', cacheBytes, collections, passphrase, key, ...rest } = options ?? {};
-  if (storage !== 'indexeddb' && storage !== 'memory') {
-    throw new MongoCompatibilityError(`the storage '${storage}' is not supported; use 'indexeddb' or 'memory'`);
-  }
-  const settings = onlySettings(rest, 'open()');
-  if (collections !== undefined) requireDocument(collections, 'collections');
-  const engine = connectLocal(name, { storage, cacheBytes }, secretOption(passphrase, key));
-  const transport = collections ? declaring(collections, name, engine, settings) : engine;
-  return new Db(new Caller(new Connection(name, transport), settings));
+export interface Open {
+  /** Returns at once. The database is connected by its first use, or by `ready()`. */
+  // biome-ignore lint/style/useShorthandFunctionType: editors show the comment of a call signature
+  <S extends Schema<S> = AnySchema>(name: string, options?: OpenOptions<NoInfer<S>>): Db<S>;
 }
+
+export const opener =
+  (platform: Platform): Open =>
+  (name, options) => {
+    requireName(name, "a database's name");
+    const { storage, path, cacheBytes, collections, passphrase, key, ...rest } = options ?? {};
+    const place = placeFrom(platform, name, { storage, path });
+    const settings = onlySettings(rest, 'open()');
+    if (collections !== undefined) requireDocument(collections, 'collections');
+    const engine = connectLocal(platform, { ...place, cacheBytes }, secretOption(passphrase, key));
+    const transport = collections ? declaring(collections, name, engine, settings) : engine;
+    return new Db(new Caller(new Connection(name, transport), settings));
+  };
 
 /** Holds commands back until the collections exist, so that no write can slip past a declared unique index. */
 function declaring(collections: Record<string, DeclaredCollection>, name: string, engine: Link, settings: Settings) {
@@ -64,12 +68,25 @@ function declaring(collections: Record<string, DeclaredCollection>, name: string
   } satisfies Link;
 }
 
-/** Removes a database from IndexedDB, if it is there. */
-export async function deleteDatabase(name: string): Promise<void> {
-  succeeded(decode(await deleteStored(requireName(name, "a database's name")), DEFAULT_DECODING));
+function onlyStored(options: StorageOptions | undefined, method: string): StorageOptions {
+  const { storage, path, ...rest } = options ?? {};
+  for (const name in rest) throw new MongoInvalidArgumentError(`${method} does not support the option '${name}'`);
+  if (storage !== 'memory') return { storage, path };
+  throw new MongoInvalidArgumentError(`${method} is for stored databases; one in memory ends with its last handle`);
 }
 
-/** This origin's satcheldb databases in IndexedDB. */
-export async function listDatabases(): Promise<{ databases: { name: string }[]; ok: 1 }> {
-  return { databases: succeeded(decode(await listStored(), DEFAULT_DECODING)).databases, ok: 1 };
-}
+/** Removes a database, if it is there. */
+export const deleter =
+  (platform: Platform) =>
+  async (name: string, options?: StorageOptions): Promise<void> => {
+    requireName(name, "a database's name");
+    await deleteStored(platform, placeFrom(platform, name, onlyStored(options, 'deleteDatabase()')));
+  };
+
+/** The databases of this origin, or those in the folder `path`. */
+export const lister =
+  (platform: Platform) =>
+  async (options?: StorageOptions): Promise<{ databases: { name: string }[]; ok: 1 }> => {
+    const storage = storageFrom(platform, onlyStored(options, 'listDatabases()'));
+    return { databases: await listStored(platform, storage, options?.path), ok: 1 };
+  };

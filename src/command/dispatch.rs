@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
-use super::{Reply, changes, engine, live, transaction};
+use super::{Reply, changes, engine, live, migration, transaction};
 use super::{
     aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile,
     statistics, write,
@@ -78,6 +78,9 @@ commands! {
     Write "startWatch" => changes::start_watch,
     Write "forgetChanges" => changes::forget_changes,
     Read "readChanges" => changes::read_changes,
+    Read "schemaVersion" => migration::version,
+    Write "claimMigration" => migration::claim,
+    Write "finishMigration" => migration::finish,
     Read "readFile" => gridfs::read_file,
 }
 

@@ -12,6 +12,7 @@ use super::cursors::Cursors;
 use super::dispatch::{self, Handler, Read};
 use super::expiry::ExpiryTimer;
 use super::live::{Live, Run};
+use super::migration::{self, Versions};
 use super::profile::Profiler;
 use super::queue::Queue;
 use super::transaction::Transactions;
@@ -38,6 +39,7 @@ pub struct Engine {
     pub(super) is_closed: Cell<bool>,
     pub(super) transactions: Transactions,
     pub(super) live: Live,
+    pub(super) versions: Versions,
     /// Each command outside the write queue holds a copy, so the last one to end tells `close`.
     pub(super) running: RefCell<Rc<Cell<Option<oneshot::Sender<()>>>>>,
     /// The commands that came with an `opId`, for `killOp`.
@@ -81,6 +83,7 @@ impl Engine {
             is_closed: Cell::new(false),
             transactions: Transactions::default(),
             live: Live::default(),
+            versions: Versions::default(),
             running: RefCell::default(),
             interrupts: RefCell::default(),
         });
@@ -124,9 +127,9 @@ impl Engine {
             _ if fields.get("txnNumber").is_some() => self.run_in_transaction(handler, request(command)),
             Handler::Control(control) => control(&Call::new(self, doc, &[])),
             Handler::Write(_) if live.is_some() => bail!(IllegalOperation, "a live query can only read"),
-            Handler::Write(write) => {
+            Handler::Write(_) => {
                 let durability = options::durability(fields)?;
-                Ok(self.enqueue(write, request(command), durability))
+                Ok(self.enqueue(|call, draft| Box::pin(migration::guarded(call, draft)), request(command), durability))
             }
             Handler::Read(read) => {
                 let (engine, request, earlier_writes) = (self.clone(), request(command), self.queue.barrier());
@@ -160,6 +163,10 @@ impl Engine {
         let (started, command) = (self.profiler.start(&**self.store.host()), request.command.as_doc());
         for _ in 0..MAX_RESTARTS {
             let mut view = self.store.view(options::freshness(Fields::new(command, "command"))?).await?;
+            if !self.versions.has_looked() {
+                // A fault here must not keep the data from being read.
+                let _ = Box::pin(self.versions.look(&view)).await;
+            }
             self.watch_expiry();
             // Made after the wait for storage, in which documents may have expired.
             let mut call = Call::new(self, command, &request.attachments);

@@ -17,6 +17,7 @@ mod find_and_modify;
 mod gridfs;
 mod indexes;
 mod live;
+mod migration;
 mod options;
 mod output;
 mod profile;

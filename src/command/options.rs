@@ -13,6 +13,7 @@ const MAX_CACHE_BYTES: u64 = 2 << 30;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
     IndexedDb,
+    File,
     Memory,
 }
 
@@ -28,7 +29,8 @@ impl Options {
             bail!(InvalidNamespace, "a database name has 1 to 63 bytes and none of / \\ . \" $ or a space: '{name}'");
         }
         let fields = Fields::new(Doc::checked(bson)?, "open()").allow(&[&["storage", "cacheBytes"]])?;
-        let storage = match fields.word("storage", &["indexeddb", "memory"])? {
+        let storage = match fields.word("storage", &["indexeddb", "file", "memory"])? {
+            Some("file") => Storage::File,
             Some("memory") => Storage::Memory,
             _ => Storage::IndexedDb,
         };
@@ -49,6 +51,8 @@ pub const GENERIC_FIELDS: &[&str] = &[
     "autocommit",
     "live",
     "opId",
+    "codeVersion",
+    "migrationClaim",
 ];
 
 pub fn durability(command: Fields) -> Result<Durability> {

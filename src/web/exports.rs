@@ -1,5 +1,8 @@
 //! All that JavaScript can call. Commands and replies cross as BSON.
 
+#[path = "disk.rs"]
+mod disk;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -8,6 +11,7 @@ use js_sys::{Array, Function, Map, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 
+use self::disk::Disk;
 use super::blob::{self, JsBlob};
 use super::crypto::WebSecret;
 use super::held;
@@ -39,14 +43,16 @@ pub struct Engine {
 
 #[wasm_bindgen]
 impl Engine {
-    /// `secret` is a passphrase, a `CryptoKey` or `undefined`. `report` gets each fault as a failed reply.
+    /// `secret` is a passphrase, a `CryptoKey` or `undefined`. `disk` is for a database in files.
+    /// `report` gets each fault as a failed reply.
     #[wasm_bindgen(constructor)]
-    pub fn new(name: &str, options: &[u8], secret: JsValue, report: Function) -> Engine {
+    pub fn new(name: &str, options: &[u8], secret: JsValue, report: Function, disk: Option<Disk>) -> Engine {
         let mut encryption = None;
         let engine = Options::parse(name, options).map(|options| {
-            let (backend, sharing): (Rc<dyn Backend>, _) = match options.storage {
-                Storage::Memory => (Rc::new(MemoryBackend::default()), Sharing::Sole),
-                Storage::IndexedDb => {
+            let (backend, sharing): (Rc<dyn Backend>, _) = match (options.storage, disk) {
+                (_, Some(disk)) => (Rc::new(disk), Sharing::Sole),
+                (Storage::Memory, _) => (Rc::new(MemoryBackend::default()), Sharing::Sole),
+                _ => {
                     let tabs = BrowserTabs::new(indexeddb::qualified_name(name));
                     (Rc::new(IndexedDb::new(name)), Sharing::With(Rc::new(tabs)))
                 }
@@ -54,9 +60,11 @@ impl Engine {
             let secret = (!secret.is_undefined()).then(|| WebSecret::shared(secret));
             let backend = encryption.insert(Rc::new(Encryption::new(backend, secret))).clone();
             let engine = command::Engine::new(options, BrowserHost::shared(), backend, sharing);
-            engine.on_event(move |event: Event| {
-                let _ = report.call1(&JsValue::UNDEFINED, &Uint8Array::from(&reply_bytes(Err(event.error))[..]));
+            let report = Rc::new(move |error| {
+                let _ = report.call1(&JsValue::UNDEFINED, &Uint8Array::from(&reply_bytes(Err(error))[..]));
             });
+            engine.on_outdated_write(report.clone());
+            engine.on_event(move |event: Event| report(event.error));
             engine
         });
         Engine { engine, encryption, last_reply: RefCell::default() }

@@ -94,16 +94,17 @@ test('what is not supported is refused by name', async (t) => {
   for (const option of ['migrations', 'worker', 'path', 'cachebytes']) {
     assert.throws(() => open('a', { storage: 'memory', [option]: 1 }), new RegExp(`'${option}'`));
   }
-  assert.throws(() => open('a', { storage: 'file' }), /'file' is not supported/);
+  assert.throws(() => open('a', { storage: 'opfs' }), /'opfs' is not supported/);
   assert.throws(() => open(''), /name/);
   assert.throws(() => freshDb(t).collection('c', { capped: true }), /'capped'/);
-  assert.throws(() => freshDb(t).on('versionchange', () => {}), /'versionchange'/);
+  assert.throws(() => freshDb(t).on('reconnect', () => {}), /'reconnect'/);
   await assert.rejects(freshDb(t, { cacheBytes: 'much' }).ready(), /cacheBytes/);
 });
 
 test('without IndexedDB, opening is quiet and the first call says what to do', async () => {
-  const db = open('stored');
-  for (const call of [db.ready(), deleteDatabase('stored'), listDatabases()]) {
+  const options = { storage: 'indexeddb' };
+  const db = open('stored', options);
+  for (const call of [db.ready(), deleteDatabase('stored', options), listDatabases(options)]) {
     await assert.rejects(call, { name: 'MongoCompatibilityError', message: /no IndexedDB.*storage: 'memory'/ });
   }
   await db.close();

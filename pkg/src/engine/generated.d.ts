@@ -19,6 +19,7 @@ declare module 'generated-glue' {
       options: Uint8Array,
       secret: string | CryptoKey | undefined,
       report: (failure: Uint8Array) => void,
+      disk: object | undefined,
     ) => Engine;
     deleteDatabase(name: string): Promise<Uint8Array>;
     listDatabases(): Promise<Uint8Array>;

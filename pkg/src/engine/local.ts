@@ -1,34 +1,57 @@
 // The engines of this thread. Handles on one name share an engine, which closes with the last of them.
 //
-// A handle with another passphrase or key gets an engine of its own, as another tab would, so that storage decides
-// whether it gets in.
+// In IndexedDB, a handle with another passphrase or key gets an engine of its own, as another tab would, so that
+// storage decides whether it gets in. Memory and files have one engine at a time.
 
+import { DEFAULT_DECODING, decode } from '../bson/decode.js';
+import { succeeded } from '../caller.js';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { errorFrom } from '../faults.js';
+import { isSamePlace, type Place, requireFiles, requireIndexedDB, type Storage } from './place.js';
+import type { Platform } from './platform.js';
 import { isSameSecret } from './secret.js';
-import { type EngineOptions, requireIndexedDB, SharedEngine } from './shared.js';
+import { type EngineOptions, SharedEngine } from './shared.js';
 import { LazyTransport, type Link, type Secret } from './transport.js';
 import { loadWasm } from './wasm.js';
 
-const engines = /* @__PURE__ */ new Map<SharedEngine, string>();
+const engines = /* @__PURE__ */ new Set<SharedEngine>();
 
-const enginesOf = (name: string, storage: EngineOptions['storage']) =>
-  [...engines].filter(([engine, known]) => known === name && engine.options.storage === storage).map(([it]) => it);
+/** For each folder, the end of the line of those that wait to open or delete it. */
+const lines = /* @__PURE__ */ new Map<string, Promise<unknown>>();
 
-const closed = (named: SharedEngine[]) => Promise.all(named.map((engine) => engine.closing));
+const enginesAt = (place: Place) => [...engines].filter((engine) => isSamePlace(engine.options, place));
 
-function share(name: string, options: EngineOptions, secret: Secret | undefined): SharedEngine {
-  const named = enginesOf(name, options.storage);
-  const open = named.filter((engine) => engine.handles > 0 && !engine.refusal);
+const closed = (all: SharedEngine[]) => Promise.all(all.map((engine) => engine.closing));
+
+function inTurn<T>(path: string, job: () => Promise<T>): Promise<T> {
+  const done = Promise.resolve(lines.get(path)).then(job);
+  const end: Promise<unknown> = done.catch(() => {}).then(() => lines.get(path) === end && lines.delete(path));
+  lines.set(path, end);
+  return done;
+}
+
+function share(platform: Platform, options: EngineOptions, secret: Secret | undefined): SharedEngine {
+  const { name, path } = options;
+  const others = enginesAt(options);
+  const open = others.filter((engine) => engine.handles > 0 && !engine.refusal);
   const known = open.find((engine) => isSameSecret(engine.secret, secret));
   if (known) {
     if (options.cacheBytes === undefined || options.cacheBytes === known.options.cacheBytes) return known;
     throw new MongoInvalidArgumentError(`'${name}' is already open with another cacheBytes; handles share one cache`);
   }
-  const engine = new SharedEngine(name, options, secret, closed(named));
+  const engine: SharedEngine = new SharedEngine(platform, options, secret, async (start) => {
+    // An engine that is closing may still have to start, and so must wait only for those that began to close before it.
+    await closed(engine.closing ? earlier : enginesAt(options));
+    if (path === undefined) return start();
+    return inTurn(path, () => {
+      const holder = enginesAt(options).find((other) => other.hasFiles);
+      return holder ? Promise.reject(refusal(name, holder.secret, secret)) : start();
+    });
+  });
+  const earlier = others.filter((other) => other.closing);
   // Memory has no storage to decide, and a second engine would be a second database.
   if (options.storage === 'memory' && open.length > 0) engine.refusal = refusal(name, open[0].secret, secret);
-  engines.set(engine, name);
+  engines.add(engine);
   return engine;
 }
 
@@ -38,15 +61,15 @@ function refusal(name: string, needed: Secret | undefined, given: Secret | undef
     : given
       ? [900_020, 'WrongKey', 'with another']
       : [900_021, 'KeyRequired', 'with a'];
-  return errorFrom({ ok: 0, errmsg: `'${name}' is open in memory ${how} passphrase or key`, code, codeName });
+  return errorFrom({ ok: 0, errmsg: `'${name}' is open ${how} passphrase or key`, code, codeName });
 }
 
 /** One handle's way to the engine of that name. Nothing is loaded before the first command. */
-export function connectLocal(name: string, options: EngineOptions, secret: Secret | undefined): Link {
-  const engine = share(name, options, secret);
+export function connectLocal(platform: Platform, options: EngineOptions, secret: Secret | undefined): Link {
+  const engine = share(platform, options, secret);
   // Another tab may have changed the secret since the engine was let in.
   const gate =
-    secret && engine.handles > 0 ? new LazyTransport(() => engine.useSecret().then(() => engine)) : undefined;
+    secret && engine.handles > 0 ? new LazyTransport(() => engine.applySecret().then(() => engine)) : undefined;
   const door = gate ?? engine;
   let listener = (_: Error) => {};
   const report = (error: Error) => listener(error);
@@ -54,7 +77,7 @@ export function connectLocal(name: string, options: EngineOptions, secret: Secre
   engine.listeners.add(report);
   return {
     execute: (command, attachments) => door.execute(command, attachments),
-    changeSecret: (next) => engine.useSecret(next),
+    changeSecret: (next) => engine.applySecret(next),
     onFault(replacement) {
       listener = replacement;
     },
@@ -70,15 +93,32 @@ export function connectLocal(name: string, options: EngineOptions, secret: Secre
   };
 }
 
-export async function deleteStored(name: string): Promise<Uint8Array> {
-  requireIndexedDB();
-  await closed(enginesOf(name, 'indexeddb'));
-  const instance = await loadWasm();
-  return instance.call(() => instance.glue.deleteDatabase(name));
+/** Handles that are open go on in an empty database. */
+export async function deleteStored(platform: Platform, place: Place): Promise<void> {
+  const { name, path } = place;
+  await closed(enginesAt(place));
+  if (path === undefined) {
+    requireIndexedDB();
+    const instance = await loadWasm(platform);
+    succeeded(decode(await instance.call(() => instance.glue.deleteDatabase(name)), DEFAULT_DECODING));
+    return;
+  }
+  await inTurn(path, async () => {
+    for (const engine of enginesAt(place).filter(({ hasFiles }) => hasFiles)) {
+      const stopped = engine.stop();
+      const errmsg = 'the database was deleted while it was open';
+      engine.report(errorFrom({ ok: 0, errmsg, code: 900_008, codeName: 'StorageCleared' }));
+      await stopped;
+    }
+    await requireFiles(platform)
+      .remove(path)
+      .catch(({ message, code, codeName }) => Promise.reject(errorFrom({ ok: 0, errmsg: message, code, codeName })));
+  });
 }
 
-export async function listStored(): Promise<Uint8Array> {
+export async function listStored(platform: Platform, storage: Storage, folder?: string): Promise<{ name: string }[]> {
+  if (storage === 'file') return (await requireFiles(platform).list(folder)).map((name) => ({ name }));
   requireIndexedDB();
-  const instance = await loadWasm();
-  return instance.call(() => instance.glue.listDatabases());
+  const instance = await loadWasm(platform);
+  return succeeded(decode(await instance.call(() => instance.glue.listDatabases()), DEFAULT_DECODING)).databases;
 }

@@ -2,31 +2,29 @@
 
 import { DEFAULT_DECODING, decode } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
-import { MongoCompatibilityError } from '../errors.js';
 import { errorFrom, MongoEngineCrashError } from '../faults.js';
+import { type Place, requireFiles, requireIndexedDB } from './place.js';
+import type { Platform } from './platform.js';
+import { type EngineEvents, type Running, runEngine } from './running.js';
 import { requireWebCrypto } from './secret.js';
-import { type Attachment, LazyTransport, type Secret, type Transport } from './transport.js';
+import { type Attachment, LazyTransport, type Secret } from './transport.js';
 import { loadWasm } from './wasm.js';
 
-export interface EngineOptions {
-  storage: 'indexeddb' | 'memory';
-  cacheBytes?: number;
+export interface EngineOptions extends Place {
+  cacheBytes: number | undefined;
 }
 
-interface Running extends Transport {
-  useSecret(secret?: Secret): Promise<Uint8Array>;
-}
-
-export function requireIndexedDB(): void {
-  if ('indexedDB' in globalThis) return;
-  throw new MongoCompatibilityError(
-    "there is no IndexedDB here; for a database that is not kept, use open(name, { storage: 'memory' })",
-  );
-}
+/** Calls `start` once this engine may have its storage, or refuses. */
+export type Admission = (start: () => Promise<Running>) => Promise<Running>;
 
 function check(bytes: Uint8Array): void {
   const reply = decode(bytes, DEFAULT_DECODING);
   if (reply.ok !== 1) throw errorFrom(reply);
+}
+
+async function ping(engine: Pick<Running, 'execute'>): Promise<void> {
+  const reply = engine.execute(encodeCommand({ ping: 1 }, false));
+  check(reply instanceof Promise ? await reply : reply);
 }
 
 export class SharedEngine {
@@ -36,57 +34,72 @@ export class SharedEngine {
   refusal: Error | undefined;
   /** Set when the last handle has gone. Whatever comes next on this name waits for it. */
   closing: Promise<unknown> | undefined;
+  /** Whether it holds the lock on a folder. */
+  hasFiles = false;
   private running = this.lazily();
+  /** The end of the engine that ran before this one. */
+  private stopping: Promise<unknown> | undefined;
   /** The end of the latest check or change of the secret. */
   private secretUsed: Promise<unknown> | undefined;
 
   constructor(
-    private readonly name: string,
+    private readonly platform: Platform,
     readonly options: EngineOptions,
     public secret: Secret | undefined,
-    private readonly after: Promise<unknown>,
+    private readonly admit: Admission,
   ) {}
 
   private lazily(): LazyTransport<Running> {
-    return new LazyTransport(() => this.start());
+    return new LazyTransport(() => this.admit(() => this.start()));
   }
 
   private async start(): Promise<Running> {
+    const { platform, secret } = this;
+    const { name, storage, path, cacheBytes } = this.options;
     if (this.refusal) throw this.refusal;
-    if (this.options.storage === 'indexeddb') requireIndexedDB();
-    if (this.secret) requireWebCrypto();
-    await this.after;
-    const instance = await loadWasm();
-    const report = (failure: Uint8Array) => this.report(errorFrom(decode(failure, DEFAULT_DECODING)));
-    const options = encodeCommand(this.options, false);
-    const engine = instance.call(() => new instance.glue.Engine(this.name, options, this.secret, report));
-    const crashed = (crash: Error) => this.recover(crash);
-    instance.dependants.add(crashed);
-    return {
-      execute: (command, attachments) => instance.call(() => engine.execute(command, attachments)),
-      useSecret: (secret) => instance.call(() => engine.useSecret(secret)),
-      async close() {
-        try {
-          await instance.call(() => engine.close());
-        } catch (error) {
-          // A crash has let go of everything, and failed the calls that were pending.
-          if (error !== instance.crash) throw error;
-        }
-        instance.dependants.delete(crashed);
-      },
+    if (storage === 'indexeddb') requireIndexedDB();
+    if (secret) requireWebCrypto();
+    await this.stopping;
+    const setup = { name, options: encodeCommand({ storage, cacheBytes }, false).slice(), secret, path };
+    const events: EngineEvents = {
+      fault: (reply) => this.report(errorFrom(decode(reply, DEFAULT_DECODING))),
+      crash: (error) => this.recover(error),
     };
+    const disk = path === undefined ? undefined : requireFiles(platform).disk(path);
+    const running = runEngine(await loadWasm(platform), setup, disk, events);
+    if (storage !== 'file') return running;
+    try {
+      await ping(running);
+    } catch (error) {
+      // With the wrong secret, it must not keep the lock from a handle that has the right one.
+      await running.close();
+      throw error;
+    }
+    this.hasFiles = true;
+    return running;
+  }
+
+  /** Ends the engine. The next command starts another. */
+  stop(): Promise<unknown> {
+    const stopped = this.running.close();
+    this.running = this.lazily();
+    this.hasFiles = false;
+    this.stopping = stopped.catch(() => {});
+    return this.stopping;
   }
 
   private recover(crash: Error): void {
-    if (this.options.storage === 'memory') {
-      const message = `the database '${this.name}' was in memory, and a crash took it; call open() for a new one`;
+    const { name, storage } = this.options;
+    if (storage === 'memory') {
+      const message = `the database '${name}' was in memory, and a crash took it; call open() for a new one`;
       this.refusal = new MongoEngineCrashError(message, { cause: crash });
     }
-    this.running = this.lazily();
+    // One that is still starting fails by itself.
+    if (this.running.target) void this.stop();
     this.report(this.refusal ?? crash);
   }
 
-  private report(error: Error): void {
+  report(error: Error): void {
     for (const listener of this.listeners) listener(error);
   }
 
@@ -95,13 +108,12 @@ export class SharedEngine {
   }
 
   /** Changes the secret or, given none, checks that it still opens the database. */
-  useSecret(secret?: Secret): Promise<void> {
+  applySecret(secret?: Secret): Promise<void> {
     const use = async (earlier: unknown) => {
       await earlier;
       const { running } = this;
-      const connected = running.execute(encodeCommand({ ping: 1 }, false));
-      check(connected instanceof Promise ? await connected : connected);
-      check(await (running.target as Running).useSecret(secret));
+      await ping(running);
+      check(await (running.target as Running).applySecret(secret));
       this.secret = secret ?? this.secret;
     };
     const used = use(this.secretUsed);
@@ -112,5 +124,7 @@ export class SharedEngine {
   async close(): Promise<void> {
     await this.secretUsed;
     await this.running.close();
+    await this.stopping;
+    this.hasFiles = false;
   }
 }

@@ -1,38 +1,51 @@
-// Compiles the embedded wasm, once, when a database is first used, and keeps one instance of it alive.
+// Compiles the wasm, once, when a database is first used, and keeps one instance of it alive.
 
-import embedded from 'generated-wasm';
-import { MongoRuntimeError } from '../errors.js';
+import { MongoError, MongoRuntimeError } from '../errors.js';
 import { Instance } from './instance.js';
+import type { Platform } from './platform.js';
 
-let module: WebAssembly.Module | undefined;
+/** A module with nothing in it: the magic bytes and the version. */
+export const EMPTY_MODULE = [0, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
+
+let compiling: Promise<WebAssembly.Module> | undefined;
 let loading: Promise<Instance> | undefined;
 
-/** The reverse of scripts/embed.mjs. */
-function embeddedBytes(): Uint8Array<ArrayBuffer> {
-  const { firstCharacter, digits, byRank, size, text } = embedded;
-  // Decoded in place: a byte never takes more room than its spelling.
-  const bytes = new TextEncoder().encode(text);
-  for (let from = 0, to = 0; to < size; to++) {
-    const code = bytes[from++] - firstCharacter;
-    bytes[to] = byRank[code < digits ? code : (code - digits + 1) * digits + bytes[from++] - firstCharacter];
-  }
-  return bytes.subarray(0, size);
+async function explain(cause: unknown): Promise<Error> {
+  if (cause instanceof MongoError) return cause;
+  // Browsers word a refusal differently, but a policy refuses even the empty module.
+  const advice =
+    typeof WebAssembly === 'undefined'
+      ? "; this host has none, as in Safari's Lockdown Mode or under --jitless"
+      : await WebAssembly.compile(new Uint8Array(EMPTY_MODULE)).then(
+          () => '',
+          () => "; add 'wasm-unsafe-eval' to script-src in the Content Security Policy",
+        );
+  return new MongoRuntimeError(`satcheldb could not start its WebAssembly (${cause})${advice}`, { cause });
 }
 
-async function instantiate(): Promise<Instance> {
-  module ??= await WebAssembly.compile(embeddedBytes());
-  const instance = await Instance.of(module);
-  instance.dependants.add(() => {
-    loading = undefined;
+export function loadModule(platform: Platform): Promise<WebAssembly.Module> {
+  compiling ??= (async () => platform.compile())().catch(async (cause) => {
+    compiling = undefined;
+    throw await explain(cause);
   });
-  return instance;
+  return compiling;
 }
 
-export function loadWasm(): Promise<Instance> {
-  loading ??= instantiate().catch((cause) => {
+export function loadWasm(platform: Platform): Promise<Instance> {
+  const forget = () => {
     loading = undefined;
-    const advice = "under a Content Security Policy, add 'wasm-unsafe-eval' to script-src";
-    throw new MongoRuntimeError(`satcheldb could not start its WebAssembly (${cause}); ${advice}`, { cause });
-  });
+  };
+  loading ??= loadModule(platform)
+    .then(Instance.of)
+    .then(
+      (instance) => {
+        instance.dependants.add(forget);
+        return instance;
+      },
+      async (cause) => {
+        forget();
+        throw await explain(cause);
+      },
+    );
   return loading;
 }

@@ -1,0 +1,133 @@
+//! Keeps code from writing data of a schema version that it was not written for.
+//!
+//! A migration is a transaction whose commit also stores its number. Its snapshot would miss a document that older
+//! code inserted meanwhile, so it first stores a claim, under which other writes are refused. The claim lapses unless
+//! it is renewed. Whoever then writes takes it away, and the migration's commit fails and has to start again.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::Engine;
+use super::call::Call;
+use super::dispatch::{self, Handler};
+use crate::catalog::Schema;
+use crate::error::{Error, Result};
+use crate::store::{Draft, View};
+use crate::value::{Fields, Writer};
+use crate::{bail, error};
+
+/// A claim that seems to last longer was made before the clock was set back.
+const LONGEST_CLAIM_MILLIS: i64 = 60_000;
+
+/// Writes that touch none of the app's data.
+const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload"];
+
+#[derive(Default)]
+pub struct Versions {
+    /// For commands without a `codeVersion`: what this engine first found, or the newest that code here has named.
+    assumed: Cell<Option<i64>>,
+    on_outdated_write: RefCell<Option<Rc<dyn Fn(Error)>>>,
+}
+
+impl Engine {
+    /// Tells `listener` of each write that is refused for its version. It must not call the engine before it returns.
+    pub fn on_outdated_write(&self, listener: Rc<dyn Fn(Error)>) {
+        self.versions.on_outdated_write.replace(Some(listener));
+    }
+}
+
+impl Versions {
+    pub(super) fn has_looked(&self) -> bool {
+        self.assumed.get().is_some()
+    }
+
+    pub(super) async fn look(&self, view: &View) -> Result<Schema> {
+        let schema = Schema::of(view).await?;
+        self.assumed.set(self.assumed.get().or(Some(schema.version)));
+        Ok(schema)
+    }
+
+    fn assumed(&self) -> i64 {
+        self.assumed.get().unwrap_or(0)
+    }
+}
+
+fn is_claimed(schema: Schema, call: &Call) -> bool {
+    schema.claim != 0 && (1..=LONGEST_CLAIM_MILLIS).contains(&schema.claimed_until.saturating_sub(call.context.now))
+}
+
+/// Runs the write that a command names, if its code may write.
+pub async fn guarded(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    if !ALWAYS_ALLOWED.contains(&call.name) {
+        admit(call, draft).await?;
+    }
+    let Handler::Write(write) = dispatch::handler(call.fields.doc)? else { bail!(InternalError, "not a write") };
+    write(call, draft).await
+}
+
+/// Checks a write against the draft that it will be stored with. For a migration's commit, stores its number.
+pub async fn admit(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
+    let versions = &call.engine.versions;
+    let (schema, code) = (versions.look(draft).await?, call.fields.integer("codeVersion")?);
+    let (stored, own) = (schema.version, code.unwrap_or(versions.assumed()));
+    let next = if let Some(claim) = call.fields.integer("migrationClaim")? {
+        if claim != schema.claim {
+            bail!(WriteConflict, "another tab has taken over the migration to version {own}");
+        }
+        own
+    } else if stored > own || (stored < own && code.is_some()) {
+        let error = match stored > own {
+            true => {
+                error!(SchemaVersion, "newer code has migrated the database from version {own} to {stored}; reload")
+            }
+            false => error!(StorageCleared, "the database was cleared, and its migrations have not run again yet"),
+        };
+        versions.on_outdated_write.borrow().iter().for_each(|listener| listener(error.clone()));
+        return Err(error);
+    } else if schema.claim == 0 {
+        return Ok(());
+    } else if is_claimed(schema, call) {
+        bail!(SchemaVersion, "newer code is migrating the database from version {stored}; reload");
+    } else {
+        stored
+    };
+    Schema::at(next).save(draft).await
+}
+
+/// Gives the stored `version`, and the one that is `assumed` of commands that name none.
+pub async fn version(call: &Call<'_>, view: &View) -> Result<Writer> {
+    let (versions, code) = (&call.engine.versions, call.allow(&[])?.integer("codeVersion")?);
+    let schema = versions.look(view).await?;
+    versions.assumed.set(versions.assumed.get().max(code));
+    let mut reply = Writer::new();
+    reply.field("version", schema.version).field("assumed", versions.assumed());
+    Ok(reply)
+}
+
+/// Claims the migration that follows version `from`, for `millis`. Without `from`, renews a claim or, for 0, ends it.
+pub async fn claim(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let fields = call.allow(&["from", "millis"])?;
+    let (claim, millis) = (fields.need(call.name, Fields::integer)?, fields.need("millis", Fields::integer)?);
+    let schema = Schema::of(draft).await?;
+    let is_ours = match fields.integer("from")? {
+        Some(from) => from == schema.version && !is_claimed(schema, call),
+        None => claim == schema.claim,
+    };
+    if is_ours {
+        let claimed_until = call.context.now + millis.clamp(0, LONGEST_CLAIM_MILLIS);
+        Schema { claim: if millis > 0 { claim } else { 0 }, claimed_until, ..schema }.save(draft).await?;
+    }
+    let mut reply = Writer::new();
+    reply.field("claimed", is_ours);
+    Ok(reply)
+}
+
+/// Stores the number of a migration that wrote nothing, and so had no commit to do that.
+pub async fn finish(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let fields = call.allow(&[])?;
+    let (claim, schema) = (fields.need("migrationClaim", Fields::integer)?, Schema::of(draft).await?);
+    if claim == schema.claim {
+        Schema::at(fields.need("codeVersion", Fields::integer)?).save(draft).await?;
+    }
+    Ok(Writer::new())
+}
