@@ -1,0 +1,62 @@
+// The two sides. Each has `run(commands)`, which takes BSON and resolves to BSON, so both get the very same bytes.
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { serialize } from 'bson';
+import { open } from 'satcheldb';
+
+export const DATABASE = 'test';
+const OP_MSG = 2013;
+/** A message's header, its flags and the kind of its one section. */
+const HEAD_BYTES = 21;
+
+export function satchel() {
+  const db = open(DATABASE, { storage: 'memory' });
+  const { connection } = db.caller;
+  return {
+    async run(commands) {
+      const replies = [];
+      for (const command of commands) {
+        const reply = connection.execute(command);
+        replies.push(Buffer.from(reply instanceof Uint8Array ? reply : await reply));
+      }
+      return replies;
+    },
+    close: () => db.close(),
+  };
+}
+
+function message(command, $db) {
+  const address = serialize({ $db }).subarray(4);
+  const bytes = Buffer.concat([Buffer.alloc(HEAD_BYTES), command.subarray(0, -1), address]);
+  bytes.writeInt32LE(bytes.length, 0);
+  bytes.writeInt32LE(OP_MSG, 12);
+  bytes.writeInt32LE(bytes.length - HEAD_BYTES, HEAD_BYTES);
+  return bytes;
+}
+
+/** Sends commands without waiting for replies, which the driver cannot do. The server answers them in order. */
+export async function wire(port) {
+  const socket = connect(port, '127.0.0.1').setNoDelay();
+  await once(socket, 'connect');
+  const waiting = [];
+  let unread = Buffer.alloc(0);
+  socket.on('data', (chunk) => {
+    unread = Buffer.concat([unread, chunk]);
+    while (unread.length >= 4 && unread.length >= unread.readInt32LE(0)) {
+      waiting.shift().resolve(unread.subarray(HEAD_BYTES, unread.readInt32LE(0)));
+      unread = unread.subarray(unread.readInt32LE(0));
+    }
+  });
+  // An error is followed by 'close'.
+  socket.on('error', () => {});
+  socket.on('close', () => {
+    for (const { reject } of waiting.splice(0)) reject(new Error('mongod closed the connection'));
+  });
+  return {
+    run(commands, database = DATABASE) {
+      socket.write(Buffer.concat(commands.map((command) => message(command, database))));
+      return Promise.all(commands.map(() => new Promise((resolve, reject) => waiting.push({ resolve, reject }))));
+    },
+    close: () => socket.destroy(),
+  };
+}
