@@ -248,9 +248,10 @@ export class Collection<in out T extends Document = Document> {
   // Indexes
 
   async createIndex(key: Options.IndexSpecification, options?: Options.CreateIndexesOptions): Promise<string> {
-    const { writeConcern, comment, maxTimeMS, timeoutMS, signal, ...index } = options ?? {};
+    const { writeConcern, comment, maxTimeMS, timeoutMS, signal, session, ...index } = options ?? {};
     const description = { ...index, key } as Options.IndexDescription;
-    return (await this.createIndexes([description], { writeConcern, comment, maxTimeMS, timeoutMS, signal }))[0];
+    const forCall = { writeConcern, comment, maxTimeMS, timeoutMS, signal, session };
+    return (await this.createIndexes([description], forCall))[0];
   }
 
   async createIndexes(

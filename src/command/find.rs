@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::plan::{Flow, Hint, Query, Row, Rows};
 use crate::query::{Filter, Projection, TextQuery, distinct_values};
 use crate::store::{Scan, View};
-use crate::value::{Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, key};
+use crate::value::{Collation, Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, compare, key};
 
 const FIND_FIELDS: &[&str] = &[
     "filter",
@@ -176,15 +176,24 @@ pub async fn count(call: &Call<'_>, view: &View) -> Result<Writer> {
 pub async fn distinct(call: &Call<'_>, view: &View) -> Result<Writer> {
     let path = Path::new(call.fields.need("key", Fields::string)?);
     let Selection { collection, query, .. } = select(call, view).await?;
-    let (mut values, mut bytes, mut value_key) = (BTreeMap::new(), 0, Vec::new());
+    let (mut values, mut bytes, mut value_key) = (BTreeMap::<_, (RecordId, ValueBuf)>::new(), 0, Vec::new());
     let collation = query.collation;
     let mut collect = |row: Row| {
         distinct_values(row.record.doc, path.parts(), &mut |element| {
             value_key.clear();
             key::write(element.value(), collation, &mut value_key);
-            if !values.contains_key(&value_key) {
-                bytes += element.payload().len() + 8;
-                values.insert(value_key.clone(), ValueBuf::new(element.value()));
+            match values.get_mut(&value_key) {
+                None => {
+                    bytes += element.payload().len() + 8;
+                    values.insert(value_key.clone(), (row.id, ValueBuf::new(element.value())));
+                }
+                // Of the values of one document that a collation calls equal, the server gives the least.
+                Some((id, kept))
+                    if *id == row.id && compare(element.value(), kept.value(), Collation::BINARY).is_lt() =>
+                {
+                    *kept = ValueBuf::new(element.value())
+                }
+                Some(_) => {}
             }
         });
         if bytes > MAX_DOCUMENT_BYTES {
@@ -200,7 +209,7 @@ pub async fn distinct(call: &Call<'_>, view: &View) -> Result<Writer> {
     }
     let mut reply = Writer::new();
     reply.begin_array("values");
-    values.values().for_each(|value| _ = reply.item(value.value()));
+    values.values().for_each(|(_, value)| _ = reply.item(value.value()));
     reply.end();
     Ok(reply)
 }

@@ -3,10 +3,10 @@
 use super::call::Call;
 use super::collections::overlay;
 use super::cursors::{Batching, Listed, first_batch};
-use crate::catalog::{Collection, CollectionWriter, Index, history};
+use crate::catalog::{Collection, CollectionWriter, Index, Record, RecordId, history};
 use crate::context::Context;
-use crate::error::{Code, Result};
-use crate::store::{Draft, View};
+use crate::error::Result;
+use crate::store::{Draft, Scan, View};
 use crate::value::{Collation, Doc, Fields, Value, Writer};
 use crate::{bail, error};
 
@@ -172,20 +172,54 @@ pub async fn modify(
     }
     let context = Context { collation: Collation::BINARY, ..call.context.clone() };
     let spec = overlay(old.spec.as_doc(), &changes);
-    let mut index = Index { tree: old.tree, multikey: old.multikey, ..Index::parse(spec.as_doc(), &context)? };
+    let index = Index { tree: old.tree, multikey: old.multikey, ..Index::parse(spec.as_doc(), &context)? };
     if index.unique && !old.unique {
-        draft.drop_tree(old.tree);
-        index = collection.build_index(draft, &index).await.map_err(|error| match error.code() {
-            Code::DuplicateKey => {
-                let violations = crate::value::DocBuf::build(|extra| _ = extra.begin_array("violations").end());
-                error!(CannotConvertIndexToUnique, "cannot make the index unique: {error}")
-                    .with_extra(violations.into_bytes())
-            }
-            _ => error,
-        })?;
+        refuse_duplicates(draft, collection, old).await?;
     }
     collection.indexes[position] = index;
     Ok(())
+}
+
+/// Fails with the `_id`s of each set of documents that share a key of `index`, or with the first megabyte of them.
+async fn refuse_duplicates(view: &View, collection: &Collection, index: &Index) -> Result<()> {
+    let (mut extra, mut scan, mut previous) = (Writer::new(), Scan::all(index.tree), Vec::new());
+    let (mut sets, mut is_open) = (0, false);
+    extra.begin_array("violations");
+    while extra.size() < 1 << 20
+        && let Some(run) = scan.next(view).await?
+    {
+        for (entry, _) in run.entries() {
+            let repeats = previous.len() == entry.len() && previous.starts_with(&entry[..entry.len() - RecordId::LEN]);
+            if repeats {
+                if !is_open {
+                    sets += 1;
+                    extra.begin_doc("").begin_array("ids");
+                }
+                for entry in &[&previous[..], entry][usize::from(is_open)..] {
+                    let record = view.get(collection.tree, &RecordId::ending(entry).0).await?;
+                    extra.item(
+                        record.as_ref().and_then(|it| Record::read(it.value()).doc.get("_id")).unwrap_or(Value::Null),
+                    );
+                }
+            } else if is_open {
+                extra.end().end();
+            }
+            is_open = repeats;
+            entry.clone_into(&mut previous);
+        }
+        view.pace(run.len()).await?;
+    }
+    if sets == 0 {
+        return Ok(());
+    } else if is_open {
+        extra.end().end();
+    }
+    extra.end();
+    let error = error!(
+        CannotConvertIndexToUnique,
+        "cannot make '{}' unique: documents share {sets} of its keys; 'violations' lists them", index.name
+    );
+    Err(error.with_extra(extra.finish().into_bytes()))
 }
 
 pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {

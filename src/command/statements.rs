@@ -113,7 +113,7 @@ pub async fn fetch(view: &View, collection: &Collection, id: RecordId) -> Result
     Ok(Fetched { doc, slice: record.slice })
 }
 
-/// Updates one document. Gives the new one if it differs.
+/// Updates one document. Gives the new one if it counts as modified.
 pub async fn update_one(
     writer: &mut CollectionWriter<'_>,
     id: RecordId,
@@ -122,12 +122,11 @@ pub async fn update_one(
     query: &Query,
 ) -> Result<Option<DocBuf>> {
     let new = update.apply(old.doc.as_doc(), &query.filter)?;
-    if new == old.doc {
-        writer.draft.pace(2).await?;
-        return Ok(None);
+    match new.as_ref().filter(|new| **new != old.doc) {
+        Some(new) => writer.replace(id, old.record(), new.as_doc(), update.is_replacement()).await?,
+        None => writer.draft.pace(2).await?,
     }
-    writer.replace(id, old.record(), new.as_doc(), update.is_replacement()).await?;
-    Ok(Some(new))
+    Ok(new)
 }
 
 /// The document that an upsert inserts.

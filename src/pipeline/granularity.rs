@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::expr::wrong;
 use crate::value::{Number, Value, ValueBuf};
 
-/// Coarser series of a family take every second, fourth or eighth of these.
+/// Coarser series of a family take every second or fourth of these.
 const R40: [u16; 40] = [
     100, 106, 112, 118, 125, 132, 140, 150, 160, 170, 180, 190, 200, 212, 224, 236, 250, 265, 280, 300, 315, 335, 355,
     375, 400, 425, 450, 475, 500, 530, 560, 600, 630, 670, 710, 750, 800, 850, 900, 950,
@@ -29,7 +29,7 @@ impl Granularity {
         let (series, step): (&[u16], usize) = match name.as_str() {
             Some("POWERSOF2") => return Ok(Granularity::PowersOfTwo),
             Some("1-2-5") => (&[10, 20, 50], 1),
-            Some("R5") => (&R40, 8),
+            Some("R5") => (&[10, 16, 25, 40, 63], 1),
             Some("R10") => (&R40, 4),
             Some("R20") => (&R40, 2),
             Some("R40") => (&R40, 1),
@@ -74,7 +74,11 @@ impl Granularity {
             Granularity::PowersOfTwo => 2f64.powf(if up { x.log2().floor() + 1.0 } else { x.log2().ceil() - 1.0 }),
             Granularity::Series(series) => {
                 let decade = x.log10().floor() as i32 - series[0].ilog10() as i32;
-                let member = |&digits: &u16, power: i32| format!("{digits}e{power}").parse().unwrap_or(x);
+                // In steps of ten, which rounds as the server does.
+                let scale = |power: i32| {
+                    (0..power.abs()).fold(1.0, |scale, _| if power < 0 { scale / 10.0 } else { scale * 10.0 })
+                };
+                let member = |&digits: &u16, power: i32| f64::from(digits) * scale(power);
                 let mut near = (decade - 1..=decade + 1).flat_map(|power| series.iter().map(move |n| member(n, power)));
                 if up { near.find(|&member| member > x) } else { near.rfind(|&member| member < x) }.unwrap_or(x)
             }

@@ -76,8 +76,13 @@ impl GraphLookup {
             if values.as_doc().is_empty() {
                 break;
             }
-            let join = equals_any(&self.to_field, values.as_doc(), &self.context)?;
-            let steps = vec![Step::Match(Filter::all(vec![join, self.restriction.clone()]))];
+            let mut tests = vec![equals_any(&self.to_field, values.as_doc(), &self.context)?, self.restriction.clone()];
+            // Unlike in `$lookup`, null does not connect to a missing field.
+            if values.as_doc().values().any(|value| matches!(value, Value::Null)) {
+                let exists = DocBuf::build(|test| _ = test.field("$exists", true));
+                tests.push(Filter::compile_field(self.to_field.as_str(), exists.as_doc().into(), &self.context)?);
+            }
+            let steps = vec![Step::Match(Filter::all(tests))];
             let mut visit = |node: Doc| {
                 if visited.add(node.get("_id").unwrap_or(Value::Doc(node)), Collation::BINARY).1 {
                     distinct_values(node, self.from_field.parts(), &mut |link| {

@@ -11,6 +11,7 @@ mod graph;
 mod group;
 mod held;
 mod lookup;
+mod near;
 mod optimize;
 mod parse;
 mod paths;
@@ -57,7 +58,14 @@ impl Pipeline {
     }
 
     /// `collection` is `None` for `{ aggregate: 1 }`.
-    pub fn start(self, collection: Option<&str>, hint: Option<Hint>) -> Result<Run> {
+    pub fn start(mut self, mut collection: Option<&str>, hint: Option<Hint>) -> Result<Run> {
+        // `$geoNear` reads the collection by itself.
+        if let Some(Step::Source(first)) = self.steps.first_mut()
+            && let Some(scan) = first.as_scan()
+        {
+            scan.name =
+                collection.take().ok_or_else(|| crate::error!(InvalidNamespace, "$geoNear needs a collection"))?.into();
+        }
         optimize::start(self, collection, hint)
     }
 }

@@ -7,7 +7,7 @@ use super::group::Group;
 use super::held::Sorted;
 use super::lookup::Lookup;
 use super::simple::Redact;
-use super::source::Documents;
+use super::source::{Documents, Scan};
 use super::unwind::Unwind;
 use super::window::{self, Windows};
 use super::{Pipeline, Reshape, Step, optimize};
@@ -131,6 +131,7 @@ impl Pipeline {
             "$setWindowFields" => Step::Other(Box::new(Windows::compile(spec, context)?)),
             "$redact" => Step::Other(Box::new(Redact::compile(spec, context)?)),
             "$documents" => Step::Source(Box::new(Documents::compile(spec, context)?)),
+            "$geoNear" => Step::Source(Box::new(Scan::near(spec, context, place.depth > 0)?)),
             "$indexStats" => named(name, spec, "", &[28803]).map(|_| Step::IndexStats)?,
             _ => Step::Reshape(Reshape::compile(name, spec, context)?.ok_or_else(|| refusal(name, place))?),
         };

@@ -3,34 +3,46 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::near::GeoNear;
 use super::run::{Env, Next, Released, Stage};
 use crate::catalog::{Collection, Record, RecordId};
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::{Arena, Expr, Meta, Reads, wrong};
 use crate::plan::{Flow, Query, Row, Rows};
+use crate::query::Filter;
 use crate::value::{Doc, DocBuf, Value};
 
 /// A collection that does not exist has no documents.
 pub struct Scan {
-    name: String,
+    pub name: String,
     /// Until it is planned.
     query: Option<Query>,
     pub rows: Option<Rows>,
     only_counts: bool,
     has_new_view: bool,
+    near: Option<GeoNear>,
 }
 
 impl Scan {
     pub fn new(name: &str, query: Query, only_counts: bool) -> Scan {
-        Scan { name: name.into(), query: Some(query), rows: None, only_counts, has_new_view: false }
+        Scan { name: name.into(), query: Some(query), rows: None, only_counts, has_new_view: false, near: None }
+    }
+
+    /// `$geoNear`. It is told the name of its collection when the pipeline starts.
+    pub fn near(spec: Value, context: &Context, is_nested: bool) -> Result<Scan> {
+        let (near, filter) = GeoNear::compile(spec, context, is_nested)?;
+        Ok(Scan { near: Some(near), ..Scan::new("", Query::new(filter, context.collation), false) })
     }
 
     /// Plans the query, or brings its rows to a new view.
     pub async fn prepare(&mut self, env: Env<'_>) -> Result<()> {
         match (&mut self.rows, env.database.collection(env.view, &self.name).await?, self.query.clone()) {
             (Some(rows), collection, _) => rows.resume(env.view, collection, env.now).await?,
-            (rows, Some(collection), Some(query)) => {
+            (rows, Some(collection), Some(mut query)) => {
+                if let Some(near) = &mut self.near {
+                    query.filter = Filter::all(vec![near.filter_in(&collection)?, query.filter]);
+                }
                 *rows = Some(env.database.rows(env.view, collection, query).await?);
             }
             _ => {}
@@ -49,6 +61,12 @@ impl Stage for Scan {
             let Some(rows) = &mut self.rows else { return Ok(true) };
             let has_ended = if self.only_counts {
                 next.push_count(rows.count(env.view).await?).map(|()| true)
+            } else if let Some(near) = &self.near {
+                let mut push = |Row { record, mut meta, .. }: Row| {
+                    let doc = near.annotate(record.doc, &mut meta)?;
+                    next.push(doc.as_doc(), &meta)
+                };
+                rows.each(env.view, &mut push).await
             } else {
                 rows.each(env.view, &mut |row: Row| next.push(row.record.doc, &row.meta)).await
             };

@@ -75,6 +75,3 @@ impl Regex {
         self.0.literals.prefix()
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -99,7 +99,12 @@ impl ArrayChange {
         };
         out.begin_array(target.name);
         match self {
-            ArrayChange::Push(push) => push.apply(items, out),
+            ArrayChange::Push(push) => {
+                if !push.items.as_doc().is_empty() || !push.sort.is_empty() {
+                    target.rewrote.set(true);
+                }
+                push.apply(items, out);
+            }
             ArrayChange::AddToSet(additions, set) => {
                 let mut is_present = vec![false; set.len()];
                 let mut is_new = |item: Element| {

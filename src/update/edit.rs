@@ -1,5 +1,7 @@
 //! Copies a document through a tree of changes. Fields that no path enters are copied as bytes.
 
+use std::cell::Cell;
+
 use super::arrays::matches_as_field;
 use super::modifier::{Modifier, Target};
 use super::parse::{ArrayFilter, place_of};
@@ -20,6 +22,7 @@ pub(super) struct Editor<'a> {
     /// `None` while an upsert makes its document.
     pub query: Option<&'a Filter>,
     pub array_filters: &'a [ArrayFilter],
+    pub rewrote: &'a Cell<bool>,
 }
 
 impl Editor<'_> {
@@ -42,7 +45,15 @@ impl Editor<'_> {
 
     fn target<'t>(&'t self, leaf: &'t Leaf) -> Target<'t> {
         let inserting = self.query.is_none();
-        Target { root: self.root, path: &leaf.path, name: "", present: None, is_item: false, inserting }
+        Target {
+            root: self.root,
+            path: &leaf.path,
+            name: "",
+            present: None,
+            is_item: false,
+            inserting,
+            rewrote: self.rewrote,
+        }
     }
 
     fn field(&self, node: &Node, name: &str, present: Option<Value>, is_item: bool, out: &mut Writer) -> Result<()> {

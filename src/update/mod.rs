@@ -11,6 +11,8 @@ mod tree;
 pub use id::{check_id, with_id_first};
 pub use stage::Stage;
 
+use std::cell::Cell;
+
 use self::edit::Editor;
 use self::modifier::Modifier;
 use self::parse::Operators;
@@ -52,9 +54,11 @@ impl Update {
         matches!(self.0, Kind::Replacement(_))
     }
 
-    /// The new version of a document that matched `query`. It has the same bytes if nothing changed.
-    pub fn apply(&self, doc: Doc, query: &Filter) -> Result<DocBuf> {
-        self.run(doc, Some(query))
+    /// The new version of a document that matched `query`. `None` if the server would not count it as modified.
+    pub fn apply(&self, doc: Doc, query: &Filter) -> Result<Option<DocBuf>> {
+        let rewrote = Cell::new(false);
+        let new = self.run(doc, Some(query), &rewrote)?;
+        Ok((rewrote.get() || new.as_doc() != doc).then_some(new))
     }
 
     /// Refuses a query from which no document can be made. The server does so even if the query then matches one.
@@ -68,7 +72,7 @@ impl Update {
     /// The document to insert when nothing matches `query`: its equalities, updated, with a valid `_id` first.
     pub fn upsert(&self, query: &Filter, new_id: &dyn Fn() -> [u8; 12]) -> Result<DocBuf> {
         Update::check_upsert(query)?;
-        let updated = self.run(self.seed(query)?.as_doc(), None)?;
+        let updated = self.run(self.seed(query)?.as_doc(), None, &Cell::default())?;
         let doc = updated.as_doc();
         match doc.get("_id") {
             Some(id) => check_id(id).map(|()| id::with_id_first(id, doc)),
@@ -91,15 +95,15 @@ impl Update {
         }
         let tree = Node::merge_all(&paths)
             .map_err(|conflict| error!(NotSingleValueField, "cannot make a document from the filter: {conflict}"))?;
-        Editor { root: Doc::EMPTY, query: None, array_filters: &[] }.edit(&tree)
+        Editor { root: Doc::EMPTY, query: None, array_filters: &[], rewrote: &Cell::default() }.edit(&tree)
     }
 
     /// There is no query while inserting.
-    fn run(&self, doc: Doc, query: Option<&Filter>) -> Result<DocBuf> {
+    fn run(&self, doc: Doc, query: Option<&Filter>, rewrote: &Cell<bool>) -> Result<DocBuf> {
         let old_id = doc.get("_id");
         match &self.0 {
             Kind::Operators(Operators { tree, array_filters }) => {
-                let updated = Editor { root: doc, query, array_filters }.edit(tree)?;
+                let updated = Editor { root: doc, query, array_filters, rewrote }.edit(tree)?;
                 match (old_id, updated.as_doc().get("_id")) {
                     (Some(old), new) if !new.is_some_and(|new| new.is_identical(&old)) => Err(id::immutable(old)),
                     _ => Ok(updated),

@@ -1,5 +1,6 @@
 //! What each update operator does to one field.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 use super::arrays::ArrayChange;
@@ -33,6 +34,8 @@ pub(super) struct Target<'a> {
     pub present: Option<Value<'a>>,
     pub is_item: bool,
     pub inserting: bool,
+    /// Set by a change that the server counts even if it leaves the same bytes.
+    pub rewrote: &'a Cell<bool>,
 }
 
 impl Target<'_> {
@@ -110,7 +113,14 @@ fn calculate(
     let present = target.present.unwrap_or(Value::Int32(0));
     let number = present.as_number().ok_or_else(|| target.unsuitable(Code::TypeMismatch, operator, "a number"))?;
     let overflow = || error!(BadValue, "{operator} of '{}', which is {present}, overflows a long", target.path);
-    operation(operand, number).map(Value::from).ok_or_else(overflow)
+    let result = operation(operand, number).ok_or_else(overflow)?;
+    if result.is_nan() {
+        target.rewrote.set(true);
+    }
+    // An equal result of the same type is no change, so a decimal keeps its digits and a zero its sign.
+    let is_same =
+        target.present.is_some() && Value::from(result).kind() == present.kind() && result.compare(number).is_eq();
+    Ok(if is_same { number } else { result }.into())
 }
 
 fn current_date(spec: Value, now: i64) -> Result<Value<'static>> {

@@ -32,7 +32,9 @@ export function outcome(reply) {
     return { code: Number(code), isNamed: !codeName.startsWith('Location') };
   }
   const list = get('cursor') ? field(get('cursor').bytes, 'firstBatch') : get('values');
-  const errors = get('writeErrors') ? fieldsOf(get('writeErrors').bytes).map(({ bytes }) => deserialize(bytes, { validation: EXACT.validation })) : [];
+  const errors = get('writeErrors')
+    ? fieldsOf(get('writeErrors').bytes).map(({ bytes }) => deserialize(bytes, { validation: EXACT.validation }))
+    : [];
   return {
     items: list && fieldsOf(list.bytes),
     facts: ['n', 'nModified', 'upserted', 'lastErrorObject', 'value'].flatMap((name) => get(name) ?? []),
@@ -44,7 +46,9 @@ function closeDecimals(a, b) {
   const parts = [a, b].map((decimal) => /^(-?\d+)\.?(\d*)(?:E(.+))?$/.exec(decimal.toString()));
   if (parts.includes(null)) return false;
   const exponents = parts.map(([, , fraction, exponent = 0]) => Number(exponent) - fraction.length);
-  const [x, y] = parts.map(([, whole, fraction], i) => BigInt(whole + fraction) * 10n ** BigInt(exponents[i] - Math.min(...exponents)));
+  const [x, y] = parts.map(
+    ([, whole, fraction], i) => BigInt(whole + fraction) * 10n ** BigInt(exponents[i] - Math.min(...exponents)),
+  );
   const size = (n) => (n < 0n ? -n : n);
   return size(x - y) * 10n ** DECIMAL_DIGITS <= size(x);
 }
@@ -63,11 +67,13 @@ function same(a, b, rules) {
   }
   if (a.type !== OBJECT && a.type !== ARRAY) return false;
   const [ours, theirs] = [a, b].map(({ bytes }) => fieldsOf(bytes));
-  if (a.type === OBJECT && rules.anyFieldOrder) for (const fields of [ours, theirs]) fields.sort((x, y) => (x.name < y.name ? -1 : 1));
+  if (a.type === OBJECT && rules.anyFieldOrder)
+    for (const fields of [ours, theirs]) fields.sort((x, y) => (x.name < y.name ? -1 : 1));
   return sameFields(ours, theirs, rules);
 }
 
-const sameFields = (a, b, rules) => a.length === b.length && a.every((x, i) => x.name === b[i].name && same(x, b[i], rules));
+const sameFields = (a, b, rules) =>
+  a.length === b.length && a.every((x, i) => x.name === b[i].name && same(x, b[i], rules));
 
 function sameItems(expected, actual, rules) {
   if (expected.length !== actual.length) return false;
@@ -90,7 +96,9 @@ export function agree(expected, actual, rules) {
     sameItems(expected.items ?? [], actual.items ?? [], rules) &&
     sameFields(expected.facts, actual.facts, rules) &&
     expected.errors.length === actual.errors.length &&
-    expected.errors.every((error, i) => error.index === actual.errors[i].index && sameError(error, actual.errors[i], rules))
+    expected.errors.every(
+      (error, i) => error.index === actual.errors[i].index && sameError(error, actual.errors[i], rules),
+    )
   );
 }
 

@@ -20,7 +20,10 @@ export function fromLine(line) {
 /** Extended JSON, with numbers as `1`, `1d`, `1L` and `1m` for int, double, long and decimal. */
 const brief = (value) =>
   EJSON.stringify(decode(serialize({ value })).value, { relaxed: false })
-    .replace(/\{"\$number(\w+)":"(.*?)"\}/g, (_, type, digits) => digits + { Int: '', Double: 'd', Long: 'L', Decimal: 'm' }[type])
+    .replace(
+      /\{"\$number(\w+)":"(.*?)"\}/g,
+      (_, type, digits) => digits + { Int: '', Double: 'd', Long: 'L', Decimal: 'm' }[type],
+    )
     .replace(/\{"\$date":(-?\d+)L\}/g, (text, millis) => new Date(Number(millis)).toJSON() ?? text)
     .replace(/"([\w$.]+)":/g, '$1:');
 

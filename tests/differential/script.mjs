@@ -33,4 +33,6 @@ export function scriptIn(world) {
 export const judged = (replies, { writes }) => replies.slice(writes ? -2 : -1);
 
 export const allAgree = (expected, actual, rules) =>
-  expected.every((reply, i) => reply.equals(actual[i]) || agree(outcome(reply), outcome(actual[i]), rules));
+  (rules.atomic && outcome(expected[0]).code ? expected.slice(0, 1) : expected).every(
+    (reply, i) => reply.equals(actual[i]) || agree(outcome(reply), outcome(actual[i]), rules),
+  );

@@ -9,15 +9,31 @@ import { shrink } from './shrink.mjs';
 
 const engine = (internalQueryFrameworkControl) => ({ setParameter: 1, internalQueryFrameworkControl });
 const optimizers = (mode) =>
-  ['disablePipelineOptimization', 'disableMatchExpressionOptimization'].map((configureFailPoint) => ({ configureFailPoint, mode }));
+  ['disablePipelineOptimization', 'disableMatchExpressionOptimization'].map((configureFailPoint) => ({
+    configureFailPoint,
+    mode,
+  }));
 const USUAL = [engine('trySbeRestricted'), ...optimizers('off')];
 /** Settings that must not change an answer. Where they do, mongod has more than one, and any of them is right. */
-const OTHER_WAYS = [[], [engine('forceClassicEngine')], [engine('forceClassicEngine'), ...optimizers('alwaysOn')]];
+const OTHER_WAYS = [
+  [],
+  [engine('forceClassicEngine')],
+  [engine('trySbeEngine')],
+  [engine('forceClassicEngine'), ...optimizers('alwaysOn')],
+];
 
 const withoutIndexes = ({ command, ...rest }) => ({
   ...rest,
   command: command.update || command.delete ? command : { ...command, hint: { $natural: 1 } },
 });
+
+/** The same values, but the optimizer cannot see that they are constant, and so cannot reorder or drop anything. */
+function withoutConstants(value) {
+  if (Array.isArray(value)) return value.map(withoutConstants);
+  if (value?.constructor !== Object) return value;
+  if ('$literal' in value) return { $cond: [{ $gte: [{ $rand: {} }, 0] }, value, null] };
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withoutConstants(inner)]));
+}
 
 export class Tester {
   /** For each kind of case: how many there were, succeeded with something to show, failed, or had several answers. */
@@ -64,9 +80,10 @@ export class Tester {
       this.tally[example.kind] ??= { cases: 0, fruitful: 0, errors: 0, otherCode: 0, ambiguous: 0, disagreed: 0 };
       const [counts, result] = [this.tally[example.kind], outcome(expected[0])];
       counts.cases++;
-      counts.fruitful += isFruitful(result);
+      counts.fruitful += example.kind === 'output' ? !result.code : isFruitful(result);
       counts.errors += codeOf(result) !== undefined;
-      if (allAgree(expected, actual, example)) counts.otherCode += codeOf(result) !== undefined && codeOf(result) !== codeOf(outcome(actual[0]));
+      if (allAgree(expected, actual, example))
+        counts.otherCode += codeOf(result) !== undefined && codeOf(result) !== codeOf(outcome(actual[0]));
       else if (await this.isAlsoRight(world, example, actual)) counts.ambiguous++;
       else {
         counts.disagreed++;
@@ -78,15 +95,24 @@ export class Tester {
 
   /** Whether mongod gives `actual` too, without its indexes, on its other engine or without its optimizer. */
   async isAlsoRight(world, example, actual) {
-    const configure = (settings) => this.theirs.run(settings.map((setting) => serialize(setting)), 'admin');
+    const configure = (settings) =>
+      this.theirs.run(
+        settings.map((setting) => serialize(setting)),
+        'admin',
+      );
     for (const settings of OTHER_WAYS) {
       await configure(settings);
-      const variants = [example, withoutIndexes(example)].map(scriptIn(world));
+      const variants = [example, withoutIndexes(example), withoutConstants(example)].map(scriptIn(world));
       const answers = await Promise.all(variants.map((script) => this.theirs.run(script)));
       await configure(USUAL);
       // A query that cannot run in that way at all has no second answer.
       const isAnswer = (replies) => !/hint|\$natural/.test(decode(replies[0]).errmsg);
-      if (answers.map((replies) => judged(replies, example)).some((replies) => isAnswer(replies) && allAgree(replies, actual, example))) return true;
+      if (
+        answers
+          .map((replies) => judged(replies, example))
+          .some((replies) => isAnswer(replies) && allAgree(replies, actual, example))
+      )
+        return true;
     }
     return false;
   }
@@ -109,12 +135,14 @@ export class Tester {
     const inWorld = (change) => stillFails({ ...best.world, ...change }, best.example);
     const dropItems = async (name) => {
       if (best.world[name].length === 0 || (await inWorld({ [name]: [] }))) return;
-      for (const item of best.world[name]) await inWorld({ [name]: best.world[name].filter((other) => other !== item) });
+      for (const item of best.world[name])
+        await inWorld({ [name]: best.world[name].filter((other) => other !== item) });
     };
     for (const name of ['otherIndexes', 'indexes', 'others', 'documents']) await dropItems(name);
     if (best.world.options.collation) await inWorld({ options: {} });
     await shrink(best.example.command, (command) => stillFails(best.world, { ...best.example, command }));
-    for (const name of ['documents', 'others']) await shrink(best.world[name], (less) => less.every((doc) => '_id' in doc) && inWorld({ [name]: less }));
+    for (const name of ['documents', 'others'])
+      await shrink(best.world[name], (less) => less.every((doc) => '_id' in doc) && inWorld({ [name]: less }));
     return best;
   }
 }

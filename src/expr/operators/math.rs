@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use crate::bail;
 use crate::error::Result;
-use crate::expr::call::{Call, Evaluated, NULL, ONE, Operator, TWO, ok, operator};
+use crate::expr::call::{Call, Evaluated, NULL, ONE, Operator, Syntax, TWO, ok, operator};
 use crate::value::{Decimal, Function, Number, Value};
 
 pub const OPERATORS: &[Operator] = &[
@@ -27,7 +27,7 @@ pub const OPERATORS: &[Operator] = &[
     operator("$atan2", TWO, atan2),
     operator("$log", TWO, log),
     operator("$pow", TWO, pow),
-    operator("$sigmoid", ONE, sigmoid),
+    operator("$sigmoid", Syntax::Custom(|parser, _, spec| parser.optional(&[Some(spec)])), sigmoid),
     operator("$degreesToRadians", ONE, |call| scale(call, PI / 180.0, "0.01745329251994329576923690768488613")),
     operator("$radiansToDegrees", ONE, |call| scale(call, 180.0 / PI, "57.29577951308232087679815481410517")),
 ];

@@ -37,9 +37,8 @@ pub fn coerce_to_string(value: Value<'_>) -> Option<Cow<'_, str>> {
 /// For `$toString`. `None` for a date outside the years 0 to 9999.
 pub fn to_string(value: Value) -> Option<String> {
     Some(match value {
-        Value::String(text) | Value::Symbol(text) | Value::Code(text) | Value::CodeWithScope { code: text, .. } => {
-            text.to_owned()
-        }
+        Value::String(text) | Value::Symbol(text) | Value::Code(text) => text.to_owned(),
+        Value::CodeWithScope { code, scope } => format!("CodeWScope(\"{code}\", {scope})"),
         Value::Double(n) if n.is_infinite() => if n < 0.0 { "-Infinity" } else { "Infinity" }.to_owned(),
         Value::Double(n) => general(&format!("{n:e}"), 16),
         Value::Date(millis) => calendar::format(calendar::ISO_FORMAT, millis, 0).ok()?,

@@ -1,13 +1,15 @@
 //! `$geoWithin`, `$geoIntersects`, `$near` and `$nearSphere`.
 
 use std::f64::consts::PI;
+use std::rc::Rc;
 
 use super::parse::{Geometry, is_legacy, is_on_globe, on_globe, pair};
 use super::shape::Shape;
 use super::sphere::{Cap, TOUCHING, Vector};
 use crate::error::Result;
 use crate::query::traverse::Search;
-use crate::value::{Doc, Element, Path, Value};
+use crate::query::{Condition, Filter, Test};
+use crate::value::{Collation, Doc, Element, Path, Value};
 use crate::{bail, error};
 
 /// The server's.
@@ -139,6 +141,15 @@ fn flat_polygon_holds(corners: &[[f64; 2]], [x, y]: [f64; 2]) -> bool {
 }
 
 impl Near {
+    /// Admits no distance.
+    pub const NOWHERE: Near = Near { center: Vector::POLE, least: PI, most: 0.0, unit: 1.0 };
+
+    /// The filter that `{ path: { $near } }` gives.
+    pub fn filter(self, path: Path) -> Filter {
+        let test = Test::Geo(Box::new(GeoTest::Near(self)));
+        Filter::Field(Rc::new(Condition { path, test, collation: Collation::BINARY }))
+    }
+
     /// `point` is GeoJSON, or a legacy pair if `is_spherical`. The limits are in metres or radians accordingly.
     pub fn new(point: Value, is_spherical: bool, least: Option<Value>, most: Option<Value>) -> Result<Near> {
         let Geometry::Point(center) = Geometry::parse(point)? else { bail!(BadValue, "{point} is not a point") };

@@ -17,6 +17,8 @@ pub struct Cap {
 }
 
 impl Vector {
+    pub const POLE: Vector = Vector([0.0, 0.0, 1.0]);
+
     pub fn at([longitude, latitude]: [f64; 2]) -> Vector {
         let ((sin, cos), (z, width)) = (longitude.to_radians().sin_cos(), latitude.to_radians().sin_cos());
         Vector([cos * width, sin * width, z])

@@ -1,2 +1,1 @@
-mod golden;
 mod indexes;

@@ -1,7 +1,8 @@
 // A round: one world of two collections, and many cases to run in it.
 //
 // A case is `{ kind, command }` and how to judge it: `ordered` results, `inexact` numbers, `anyFieldOrder`. One that
-// `writes` starts from freshly loaded documents, and is also judged by what it leaves.
+// `writes` starts from freshly loaded documents, and is also judged by what it leaves, unless it
+// fails and is `atomic` only here.
 import { inexactOperation, operation } from './expressions.mjs';
 import { output, pipeline } from './pipelines.mjs';
 import * as queries from './queries.mjs';
@@ -15,7 +16,8 @@ const WRITES = 100;
 const ALL = { batchSize: 1e6 };
 
 const aggregate = (stages, collection = 'c') => ({ aggregate: collection, pipeline: stages, cursor: ALL });
-const collated = (world) => maybe(0.15, () => ({ collation: chance(0.8) ? world.collation : values.collation() }));
+const collated = (world) =>
+  maybe(world.collation ? 0.2 : 0, () => ({ collation: chance(0.8) ? world.collation : values.collation() }));
 const filterIn = ({ documents, paths }) => queries.topFilter(documents, paths);
 
 function find(world) {
@@ -36,7 +38,11 @@ function find(world) {
 }
 
 function positional({ documents }) {
-  const [array, path] = pick([['l', 'l'], ['r', 'r.k'], ['v', 'v']]);
+  const [array, path] = pick([
+    ['l', 'l'],
+    ['r', 'r.k'],
+    ['v', 'v'],
+  ]);
   const filter = { [path]: { $eq: values.valueAt(documents, path) } };
   return { kind: 'find', command: { find: 'c', filter, projection: { [`${array}.$`]: 1 }, ...ALL } };
 }
@@ -45,7 +51,10 @@ function evaluate(world) {
   const inexact = chance(0.1);
   const first = between(0, world.documents.length - 1);
   const $match = { _id: { $gte: first, $lt: first + pick([1, 3, 6]) } };
-  const stages = [{ $match }, { $project: { e: { $let: { vars: {}, in: inexact ? inexactOperation() : operation() } } } }];
+  const stages = [
+    { $match },
+    { $project: { e: { $let: { vars: {}, in: inexact ? inexactOperation() : operation() } } } },
+  ];
   return { kind: 'expression', command: { ...aggregate(stages), ...collated(world) }, inexact };
 }
 
@@ -62,9 +71,12 @@ function distinct(world) {
 }
 
 function searched(world, special) {
-  const read = special.read(world.documents, maybe(0.2, () => ({ i: { $gte: values.small() } })));
+  const { ordered, ...read } = special.read(
+    world.documents,
+    maybe(0.2, () => ({ i: { $gte: values.small() } })),
+  );
   const command = read.pipeline ? aggregate(read.pipeline) : { find: 'c', ...read, ...ALL };
-  return { kind: special === text ? 'text' : 'geo', command, inexact: true };
+  return { kind: special === text ? 'text' : 'geo', command, ordered, inexact: true };
 }
 
 function write(world) {
@@ -77,7 +89,10 @@ function write(world) {
   const anyFieldOrder = upsert || '$rename' in u;
   // Which document comes first, and so which are changed before one fails, is otherwise the planner's choice.
   const hint = { _id: 1 };
-  const updated = () => ({ update: 'c', updates: [{ q: query, u, upsert, multi: !isReplacement && chance(0.6), hint, ...options }] });
+  const updated = () => ({
+    update: 'c',
+    updates: [{ q: query, u, upsert, multi: !isReplacement && chance(0.6), hint, ...options }],
+  });
   const modified = () => ({
     findAndModify: 'c',
     query,
@@ -85,28 +100,55 @@ function write(world) {
     ...(chance(0.15) ? { remove: true } : { update: u, upsert, new: values.boolean(), ...options }),
     ...maybe(0.2, () => ({ fields: queries.projection(world.documents, false) })),
   });
-  const deleted = () => ({ delete: 'c', deletes: [{ q: filterIn(world), ...pick([{ limit: 0 }, { limit: 1, hint }]), ...collated(world) }] });
-  const inserted = () => ({ insert: 'c', documents: some(1, 3, () => values.document(between(4, 30))), ordered: values.boolean() });
+  const deleted = () => ({
+    delete: 'c',
+    deletes: [{ q: filterIn(world), ...pick([{ limit: 0 }, { limit: 1, hint }]), ...collated(world) }],
+  });
+  const inserted = () => ({
+    insert: 'c',
+    documents: some(1, 3, () => values.document(between(4, 30))),
+    ordered: values.boolean(),
+  });
   const command = chance(0.85) ? oneOf(updated, updated, modified) : oneOf(deleted, deleted, inserted);
-  if (chance(0.02)) return { kind: 'output', command: aggregate([{ $sort: { _id: 1 } }, output()], 'other'), writes: true, anyFieldOrder: true };
+  if (chance(0.02))
+    return {
+      kind: 'output',
+      command: aggregate([{ $sort: { _id: 1 } }, output()], 'other'),
+      writes: true,
+      anyFieldOrder: true,
+      atomic: true,
+    };
   return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder };
 }
 
 /** Each is `{ world, cases }`. Writes get fewer documents, since these are loaded again for every case. */
 export function round(number) {
   seed(number);
-  const [special, collation] = [pick([text, geo, undefined, undefined]), values.collation()];
+  const special = pick([text, geo, undefined, undefined]);
+  const collation = special || chance(0.6) ? values.collation() : undefined;
+  values.allowUncollatable(!collation);
   const documents = some(8, 16, (_id) => ({ ...values.document(_id), ...special?.fields() }));
   const indexes = some(0, 4, (i) => queries.index(`index${i}`, collation));
   const world = {
-    options: maybe(special ? 0 : 0.15, () => ({ collation })),
+    options: maybe(special || !collation ? 0 : 0.25, () => ({ collation })),
     indexes: special ? [special.index(), ...indexes] : indexes,
     documents,
     others: some(6, 9, (i) => values.document(2 * i)),
     otherIndexes: some(0, 2, (i) => queries.index(`index${i}`, collation)).filter(({ unique }) => !unique),
   };
   const context = { ...world, collation, paths: indexes.flatMap(({ key }) => Object.keys(key)) };
-  const readers = [find, find, find, evaluate, evaluate, evaluate, piped, piped, piped, () => pick([counted, distinct, positional])(context)];
+  const readers = [
+    find,
+    find,
+    find,
+    evaluate,
+    evaluate,
+    evaluate,
+    piped,
+    piped,
+    piped,
+    () => pick([counted, distinct, positional])(context),
+  ];
   const read = () => (special && chance(0.15) ? searched(context, special) : pick(readers)(context));
   const few = documents.slice(0, 5);
   return [

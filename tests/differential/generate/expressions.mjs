@@ -6,7 +6,9 @@ const ZONES = words('UTC +05:30 -08 +0100 America/New_York Europe/London Austral
 const UNITS = words('millisecond second minute hour day week month quarter year');
 const TYPES = words('double string objectId bool date int long decimal');
 const FORMATS = ['%Y-%m-%d', '%H:%M:%S.%L', '%G-W%V-%u', '%j %w %U', '%d/%m/%Y %z %Z', '%b %B %%', '%Y-%m-%dT%H:%M:%S'];
-const DATE_TEXTS = words('2020-02-29 2021-03-14T01:59:26.535Z 2021-03-14T02:30:00 2021-11-07T01:30:00+02:00 2021-02-30 x');
+const DATE_TEXTS = words(
+  '2020-02-29 2021-03-14T01:59:26.535Z 2021-03-14T02:30:00 2021-11-07T01:30:00+02:00 2021-02-30 x',
+);
 
 let depth = 0;
 /** The variables in scope, and how many more arguments may be of any type. */
@@ -18,11 +20,11 @@ const field = (text) => () => `$${pick(words(text))}`;
 const variable = () => (scope.length > 0 ? pick(scope) : pick(['$$REMOVE', '$$ROOT.a', '$$CURRENT.o']));
 
 const LEAVES = {
-  number: [field('n n x p i o.k'), field('n x'), values.number],
-  int: [field('i o.k'), values.small, () => between(0, 3)],
+  number: [field('n n x p i o.k'), field('n x'), literal(values.number)],
+  int: [field('i o.k'), literal(values.small), literal(() => between(0, 3))],
   string: [field('s s o.s'), literal(values.string)],
-  date: [field('t'), values.date],
-  bool: [values.boolean, field('i a')],
+  date: [field('t'), literal(values.date)],
+  bool: [literal(values.boolean), field('i a')],
   array: [field('l l v v r r.k r.s'), literal(values.array)],
   object: [field('o'), literal(values.object)],
   any: [() => `$${values.namedPath()}`, field('a b'), literal(values.value), variable],
@@ -49,6 +51,7 @@ const count = () => (chance(0.9) ? between(1, 3) : int());
 const position = () => (chance(0.9) ? between(0, 3) : int());
 const zone = () => maybe(0.5, () => ({ timezone: pick(ZONES) }));
 const startOfWeek = () => maybe(0.3, () => ({ startOfWeek: pick(words('mon Sunday FRI')) }));
+const sought = () => (chance(0.3) ? values.regex() : pick(['a', ',', ' ', 'ab', 'é', '😀']));
 const sorted = (input) => ({ $sortArray: { input, sortBy: 1 } });
 
 function within(names, make) {
@@ -85,7 +88,13 @@ const OPERATORS = {
     ...many('$sum $avg $min $max', number),
     ...each('$sum $avg', array),
     ...each('$median', () => ({ input: array(), method: 'approximate' })),
-    ...each('$dateDiff', () => ({ startDate: date(), endDate: date(), unit: pick(UNITS), ...zone(), ...startOfWeek() })),
+    ...each('$dateDiff', () => ({
+      startDate: date(),
+      endDate: date(),
+      unit: pick(UNITS),
+      ...zone(),
+      ...startOfWeek(),
+    })),
     ...list('$tsSecond $tsIncrement', () => ({ $cond: [{ $eq: [{ $type: '$b' }, 'timestamp'] }, '$b', null] })),
     converted('double int long decimal'),
   ],
@@ -99,7 +108,10 @@ const OPERATORS = {
     ...list('$bitNot', int),
     ...searching('$indexOfArray', array, any),
     ...searching('$indexOfCP $indexOfBytes', string, sureString),
-    ...each('$month $dayOfMonth $hour $minute $second $dayOfWeek $week $isoWeek $isoDayOfWeek', () => ({ date: date(), ...zone() })),
+    ...each('$month $dayOfMonth $hour $minute $second $dayOfWeek $week $isoWeek $isoDayOfWeek', () => ({
+      date: date(),
+      ...zone(),
+    })),
     ...list('$year $isoWeekYear $millisecond $dayOfYear', date),
   ],
   string: [
@@ -109,7 +121,7 @@ const OPERATORS = {
     ...list('$toString $toLower', number),
     ...list('$substrCP $substrBytes $substr', string, position, position),
     ...each('$trim $ltrim $rtrim', () => ({ input: string(), ...maybe(0.5, () => ({ chars: string() })) })),
-    ...each('$replaceOne $replaceAll', () => ({ input: string(), find: oneOf(string, string, values.regex), replacement: string() })),
+    ...each('$replaceOne $replaceAll', () => ({ input: string(), find: sought(), replacement: string() })),
     ...each('$dateToString', () => ({
       date: date(),
       ...maybe(0.8, () => ({ format: pick(FORMATS) })),
@@ -124,7 +136,12 @@ const OPERATORS = {
   ],
   date: [
     ...list('$add $subtract', date, values.plainNumber),
-    ...each('$dateAdd $dateSubtract', () => ({ startDate: date(), unit: pick(UNITS), amount: values.small(), ...zone() })),
+    ...each('$dateAdd $dateSubtract', () => ({
+      startDate: date(),
+      unit: pick(UNITS),
+      amount: values.small(),
+      ...zone(),
+    })),
     ...each('$dateTrunc', () => ({
       date: date(),
       unit: pick(UNITS),
@@ -134,10 +151,16 @@ const OPERATORS = {
     })),
     ...each('$dateFromParts', () => {
       const [year, ...parts] = words(pick(['year month day', 'isoWeekYear isoWeek isoDayOfWeek']));
-      const part = () => ({ [pick([...parts, ...words('hour minute second millisecond')])]: oneOf(int, () => between(-70, 70)) });
+      const part = () => ({
+        [pick([...parts, ...words('hour minute second millisecond')])]: oneOf(int, () => between(-70, 70)),
+      });
       return { [year]: between(1980, 2025), ...merged(0, 4, part), ...zone() };
     }),
-    ...each('$dateFromString', () => ({ dateString: pick(DATE_TEXTS), ...zone(), ...maybe(0.8, () => ({ onError: null })) })),
+    ...each('$dateFromString', () => ({
+      dateString: pick(DATE_TEXTS),
+      ...zone(),
+      ...maybe(0.8, () => ({ onError: null })),
+    })),
     ...each('$dateFromString', () => {
       const format = pick([FORMATS[0], FORMATS[2], FORMATS[6]]);
       return { dateString: { $dateToString: { date: date(), format } }, format, ...zone() };
@@ -159,30 +182,49 @@ const OPERATORS = {
   array: [
     () => some(0, 3, any),
     ...many('$concatArrays', array),
-    ...[...many('$setUnion $setIntersection', array), ...list('$setDifference', array, array)].map((make) => () => sorted(make())),
+    ...[...many('$setUnion $setIntersection', array), ...list('$setDifference', array, array)].map(
+      (make) => () => sorted(make()),
+    ),
     ...list('$reverseArray', array),
     ...list('$slice', array, int),
     ...list('$slice', array, int, count),
-    ...list('$range', values.small, () => ({ $mod: [sureInt(), 9] }), () => pick([1, 2, -1])),
-    ...list('$split', string, () => oneOf(() => pick(['a', ',', ' ', 'ab', '😀']), values.regex)),
+    ...list(
+      '$range',
+      values.small,
+      () => ({ $mod: [sureInt(), 9] }),
+      () => pick([1, 2, -1]),
+    ),
+    ...list('$split', string, sought),
     ...list('$objectToArray', object),
     ...matching('$regexFindAll'),
     ...each('$firstN $lastN $minN $maxN', () => ({ input: sureArray(), n: count() })),
     ...each('$percentile', () => ({ input: array(), p: some(1, 2, () => between(0, 8) / 8), method: 'approximate' })),
     ...each('$sortArray', () => ({ input: array(), sortBy: values.direction() })),
-    ...each('$sortArray', () => ({ input: oneOf(field('r'), array), sortBy: merged(1, 2, () => ({ [pick(words('k s a a.b'))]: values.direction() })) })),
+    ...each('$sortArray', () => ({
+      input: oneOf(field('r'), array),
+      sortBy: merged(1, 2, () => ({ [pick(words('k s a a.b'))]: values.direction() })),
+    })),
     ...each('$zip', () => ({
       inputs: [array(), array()],
       ...maybe(0.5, () => ({ useLongestLength: true, ...maybe(0.5, () => ({ defaults: [any(), any()] })) })),
     })),
     ...each('$map', () => ({ input: array(), in: within(['$$this', '$$this.k'], any) })),
     ...each('$map', () => ({ input: array(), as: 'e', arrayIndexAs: 'at', in: within(['$$e', '$$at'], any) })),
-    ...each('$filter', () => ({ input: array(), cond: within(['$$this', '$$this.a'], bool), ...maybe(0.3, () => ({ limit: count() })) })),
+    ...each('$filter', () => ({
+      input: array(),
+      cond: within(['$$this', '$$this.a'], bool),
+      ...maybe(0.3, () => ({ limit: count() })),
+    })),
   ],
   object: [
     () => merged(1, 2, () => ({ [pick(['a', 'b', 'k'])]: any() })),
     ...many('$mergeObjects', object),
-    ...list('$arrayToObject', () => oneOf(() => ({ $objectToArray: object() }), () => some(0, 3, () => [pick(['a', 'b']), any()]))),
+    ...list('$arrayToObject', () =>
+      oneOf(
+        () => ({ $objectToArray: object() }),
+        () => some(0, 3, () => [pick(['a', 'b']), any()]),
+      ),
+    ),
     ...each('$setField', () => ({ field: pick(['a', 'k', 'y']), input: object(), value: any() })),
     ...each('$unsetField', () => ({ field: pick(['a', 'k']), input: object() })),
     ...each('$dateToParts', () => ({ date: date(), ...zone(), ...maybe(0.4, () => ({ iso8601: values.boolean() })) })),
@@ -194,7 +236,11 @@ const OPERATORS = {
     ...many('$min $max', any),
     ...list('$arrayElemAt', array, int),
     ...list('$first $last', array),
-    ...each('$switch', () => ({ branches: some(1, 2, () => ({ case: bool(), ['then']: any() })), ...maybe(0.9, () => ({ default: any() })) })),
+    ...each('$switch', () => ({
+      // biome-ignore lint/suspicious/noThenProperty: it is $switch's name
+      branches: some(1, 2, () => ({ case: bool(), then: any() })),
+      ...maybe(0.9, () => ({ default: any() })),
+    })),
     ...each('$let', () => ({ vars: { u: any() }, in: within(['$$u', '$$u.a'], any) })),
     ...each('$reduce', () => ({ input: array(), initialValue: any(), in: within(['$$this', '$$value'], any) })),
     ...each('$getField', () => ({ field: pick(['a', 'k']), input: oneOf(object, any) })),
@@ -209,8 +255,9 @@ const positive = () => ({ $add: [{ $abs: number() }, 1] });
 
 /** Their last digits depend on the maths library, so they stand only where nothing else reads their result. */
 const INEXACT = [
-  ...list('$exp $atan $sinh $cosh $tanh $asinh $sigmoid $degreesToRadians $radiansToDegrees', number),
+  ...list('$exp $atan $sinh $cosh $tanh $asinh $degreesToRadians $radiansToDegrees', number),
   ...list('$sin $cos $tan', () => oneOf(field('x p'), values.plainNumber)),
+  ...each('$sigmoid', number),
   ...list('$asin $acos $atanh', unit),
   ...list('$ln $log10 $acosh', positive),
   ...list('$log', positive, () => pick([2, 10, 1.5])),

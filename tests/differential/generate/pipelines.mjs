@@ -17,17 +17,39 @@ const ACCUMULATORS = [
   each('$count', () => ({})),
   each('$firstN $lastN $minN $maxN', () => ({ input: input(), n: between(1, 3) })),
   each('$top $bottom', () => ({ output: input(), sortBy: { [pick(words('i n s t'))]: values.direction(), _id: 1 } })),
-  each('$topN $bottomN', () => ({ output: input(), n: between(1, 3), sortBy: { [pick(words('i n s t'))]: values.direction(), _id: 1 } })),
+  each('$topN $bottomN', () => ({
+    output: input(),
+    n: between(1, 3),
+    sortBy: { [pick(words('i n s t'))]: values.direction(), _id: 1 },
+  })),
   each('$concatArrays', () => ({ $ifNull: [pick(['$l', '$v']), []] })),
   each('$median', () => ({ input: pick(['$x', '$p', '$i']), method: 'approximate' })),
   each('$percentile', () => ({ input: pick(['$x', '$p', '$i']), p: [0, 0.25, 0.9], method: 'approximate' })),
 ];
 const sum = each('$sum $avg', () => pick([1, '$n', '$n', '$x', '$i', '$a']));
-const set = () => oneOf(each('$addToSet', input), each('$setUnion', () => ({ $ifNull: ['$l', []] })));
-const outputs = () => merged(1, 3, (i) => ({ [`f${i}`]: oneOf(...ACCUMULATORS, sum, sum, each('$mergeObjects', () => '$o')) }));
+const set = () =>
+  oneOf(
+    each('$addToSet', input),
+    each('$setUnion', () => ({ $ifNull: ['$l', []] })),
+  );
+const outputs = () =>
+  merged(1, 3, (i) => ({
+    [`f${i}`]: oneOf(
+      ...ACCUMULATORS,
+      sum,
+      sum,
+      each('$mergeObjects', () => '$o'),
+    ),
+  }));
 
 function group() {
-  const _id = oneOf(reference, reference, input, () => null, () => merged(1, 2, (i) => ({ [`k${i}`]: reference() })));
+  const _id = oneOf(
+    reference,
+    reference,
+    input,
+    () => null,
+    () => merged(1, 2, (i) => ({ [`k${i}`]: reference() })),
+  );
   if (chance(0.2)) return [BY_ID, { $group: { _id, set: set() } }, inOrder('set', 1)];
   return [BY_ID, { $group: { _id, ...outputs() } }];
 }
@@ -41,7 +63,10 @@ function lookup({ documents }) {
   const correlated = () => {
     const path = values.namedPath();
     const test = { [pick(words('$eq $eq $lt $gte'))]: [`$${path}`, '$$w'] };
-    return { let: { w: chance(0.7) ? `$${path}` : reference() }, pipeline: [{ $match: { $expr: test } }, { $project: { i: 1, w: '$$w' } }] };
+    return {
+      let: { w: chance(0.7) ? `$${path}` : reference() },
+      pipeline: [{ $match: { $expr: test } }, { $project: { i: 1, w: '$$w' } }],
+    };
   };
   const plain = () => ({ pipeline: [{ $match: filter(documents) }, { $sort: sort() }, { $limit: 2 }] });
   const how = oneOf(joined, joined, correlated, plain, () => ({ ...joined(), ...plain() }));
@@ -60,13 +85,24 @@ function graphLookup({ documents }) {
     ...maybe(0.4, () => ({ maxDepth: between(0, 2) })),
     ...maybe(0.2, () => ({ restrictSearchWithMatch: filter(documents) })),
   };
-  return [{ $graphLookup }, { $set: { j: { $map: { input: '$j', in: ['$$this._id', '$$this.d'] } } } }, inOrder('j', 1)];
+  return [
+    { $graphLookup },
+    { $set: { j: { $map: { input: '$j', in: ['$$this._id', '$$this.d'] } } } },
+    inOrder('j', 1),
+  ];
 }
 
 function unwind() {
   const path = `$${pick(words('l v r a a.a o.a z'))}`;
-  const $unwind = { path, includeArrayIndex: 'at', ...maybe(0.5, () => ({ preserveNullAndEmptyArrays: values.boolean() })) };
-  return [{ $unwind }, { $set: { _id: { $concat: [{ $toString: '$_id' }, 'u', { $toString: { $ifNull: ['$at', 9] } }] } } }];
+  const $unwind = {
+    path,
+    includeArrayIndex: 'at',
+    ...maybe(0.5, () => ({ preserveNullAndEmptyArrays: values.boolean() })),
+  };
+  return [
+    { $unwind },
+    { $set: { _id: { $concat: [{ $toString: '$_id' }, 'u', { $toString: { $ifNull: ['$at', 9] } }] } } },
+  ];
 }
 
 function windowFields() {
@@ -106,8 +142,17 @@ const MIDDLE = [
   ({ documents, paths }) => [{ $match: filter(documents, paths) }],
   ({ documents }) => [{ $project: projection(documents, false) }],
   () => [reshaping()],
-  ({ paths }) => [{ $sort: sort(paths) }, ...some(1, 2, () => pick([{ $skip: between(0, 3) }, { $limit: between(1, 8) }]))],
-  () => [{ $redact: { $cond: [{ $gt: [pick(['$k', '$a', '$i']), values.small()] }, pick(['$$PRUNE', '$$KEEP']), '$$DESCEND'] } }],
+  ({ paths }) => [
+    { $sort: sort(paths) },
+    ...some(1, 2, () => pick([{ $skip: between(0, 3) }, { $limit: between(1, 8) }])),
+  ],
+  () => [
+    {
+      $redact: {
+        $cond: [{ $gt: [pick(['$k', '$a', '$i']), values.small()] }, pick(['$$PRUNE', '$$KEEP']), '$$DESCEND'],
+      },
+    },
+  ],
   () => [{ $sample: { size: 1000 } }],
   unwind,
   lookup,
@@ -124,18 +169,38 @@ const LAST = [
   () => [[{ $count: 'count' }]],
   () => [[BY_ID, { $sortByCount: reference() }]],
   () => [[{ $unwind: `$${ordinaryPath()}` }]],
-  ({ documents }) => [[{ $unionWith: chance(0.3) ? 'other' : { coll: 'other', pipeline: [{ $match: filter(documents) }] } }]],
+  ({ documents }) => [
+    [{ $unionWith: chance(0.3) ? 'other' : { coll: 'other', pipeline: [{ $match: filter(documents) }] } }],
+  ],
   () => [[{ $unionWith: { pipeline: [{ $documents: { $literal: some(0, 2, () => values.object()) } }] } }]],
   () => {
-    const boundaries = pick([[0, 2, 4], [-1, 0.5, 1, 100], ['a', 'b', 'x']]);
-    return [[BY_ID, { $bucket: { groupBy: reference(), boundaries, default: null, ...maybe(0.5, () => ({ output: outputs() })) } }], true];
+    const boundaries = pick([
+      [0, 2, 4],
+      [-1, 0.5, 1, 100],
+      ['a', 'b', 'x'],
+    ]);
+    return [
+      [
+        BY_ID,
+        { $bucket: { groupBy: reference(), boundaries, default: null, ...maybe(0.5, () => ({ output: outputs() })) } },
+      ],
+      true,
+    ];
   },
   () => {
-    const rounded = () => ({ groupBy: { $add: [{ $ifNull: ['$p', 0] }, 1] }, granularity: pick(words('R5 R20 E6 E24 1-2-5 POWERSOF2')) });
+    const rounded = () => ({
+      groupBy: { $add: [{ $ifNull: ['$p', 0] }, 1] },
+      granularity: pick(words('R5 R20 E6 E24 1-2-5 POWERSOF2')),
+    });
     const by = chance(0.3) ? rounded() : { groupBy: pick(words('$i $s $t $p $o.k')) };
-    return [[{ $bucketAuto: { ...by, buckets: between(1, 5), ...maybe(0.5, () => ({ output: { most: { $max: '$p' } } })) } }], true];
+    return [
+      [{ $bucketAuto: { ...by, buckets: between(1, 5), ...maybe(0.5, () => ({ output: { most: { $max: '$p' } } })) } }],
+      true,
+    ];
   },
-  (world) => [[{ $facet: merged(1, 2, (i) => ({ [`f${i}`]: [...pick(MIDDLE)(world), chance(0.7) ? BY_ID : { $count: 'n' }] })) }]],
+  (world) => [
+    [{ $facet: merged(1, 2, (i) => ({ [`f${i}`]: [...pick(MIDDLE)(world), chance(0.7) ? BY_ID : { $count: 'n' }] })) }],
+  ],
 ];
 
 export function pipeline(world) {
@@ -148,5 +213,11 @@ export function pipeline(world) {
 export function output() {
   if (chance(0.2)) return { $out: 'c' };
   const whenMatched = pick(['merge', 'replace', 'keepExisting', [{ $set: { y: '$$new.a', was: '$b' } }]]);
-  return { $merge: { into: 'c', whenMatched, ...maybe(whenMatched === 'keepExisting' ? 0 : 0.3, () => ({ whenNotMatched: 'discard' })) } };
+  return {
+    $merge: {
+      into: 'c',
+      whenMatched,
+      ...maybe(whenMatched === 'keepExisting' ? 0 : 0.3, () => ({ whenNotMatched: 'discard' })),
+    },
+  };
 }

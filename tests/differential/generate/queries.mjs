@@ -4,7 +4,9 @@ import { expression } from './expressions.mjs';
 import { between, chance, maybe, merged, oneOf, pick, some, words } from './random.mjs';
 import * as values from './values.mjs';
 
-const TYPES = words('number double string object array binData objectId bool date null regex int long decimal timestamp minKey');
+const TYPES = words(
+  'number double string object array binData objectId bool date null regex int long decimal timestamp minKey',
+);
 const isRegex = (value) => value?._bsontype === 'BSONRegExp';
 
 /** `operand` makes a likely value. */
@@ -32,7 +34,14 @@ export function operators(operand, depth = 1) {
     () => ({ $mod: [pick([2, 3, -2, 2.5]), between(0, 1)] }),
     () => ({ $regex: values.pattern(), $options: values.flags() }),
     () => ({
-      [`$bits${pick(words('AllSet AnySet AllClear AnyClear'))}`]: pick([1, 6, [0], [1, 40], [70], new Binary(new Uint8Array([3]))]),
+      [`$bits${pick(words('AllSet AnySet AllClear AnyClear'))}`]: pick([
+        1,
+        6,
+        [0],
+        [1, 40],
+        [70],
+        new Binary(new Uint8Array([3])),
+      ]),
     }),
   ];
   if (depth <= 0 || chance(0.8)) return oneOf(...simple);
@@ -54,7 +63,14 @@ function condition(documents, paths) {
   if (chance(0.08)) {
     const path = pick(['r', 'r', 'v', 'a']);
     const test = () => ({ $elemMatch: itemFilter(documents, path) });
-    return { [path]: oneOf(test, test, () => ({ $all: some(1, 2, test) }), () => ({ $not: test() })) };
+    return {
+      [path]: oneOf(
+        test,
+        test,
+        () => ({ $all: some(1, 2, test) }),
+        () => ({ $not: test() }),
+      ),
+    };
   }
   const path = paths.length > 0 && chance(0.6) ? pick(paths) : values.path();
   const operand = () => (chance(0.07) ? null : values.valueAt(documents, path));
@@ -73,7 +89,10 @@ export function filter(documents, paths = [], depth = 2) {
 export function schema(depth = 2) {
   const inner = () => schema(depth - 1);
   const name = () => pick(words('a b i n s l v o r k'));
-  const bound = (side) => ({ [side]: values.number(), ...maybe(0.3, () => ({ [`exclusiveM${side.slice(1)}`]: true })) });
+  const bound = (side) => ({
+    [side]: values.number(),
+    ...maybe(0.3, () => ({ [`exclusiveM${side.slice(1)}`]: true })),
+  });
   const simple = [
     () => ({ bsonType: [...new Set(some(1, 4, () => pick(TYPES)))] }),
     () => ({ type: pick(words('object array number boolean string null')) }),
@@ -106,7 +125,9 @@ export const topFilter = (documents, paths) =>
         () => ({ $expr: expression('bool', 2) }),
         () => {
           const path = paths.find((path) => !/\d/.test(path)) ?? values.namedPath();
-          return { $expr: { [pick(words('$eq $eq $lt $gte'))]: [`$${path}`, { $literal: values.valueAt(documents, path) }] } };
+          return {
+            $expr: { [pick(words('$eq $eq $lt $gte'))]: [`$${path}`, { $literal: values.valueAt(documents, path) }] },
+          };
         },
       );
 
@@ -135,7 +156,11 @@ export function projection(documents, isFind) {
 export function sort(paths = []) {
   const path = () => (paths.length > 0 && chance(0.6) ? pick(paths) : values.path());
   const first = path();
-  return { [first]: values.direction(), ...maybe(0.3, () => ({ [pick(words('i n s t o.k'))]: values.direction() })), _id: values.direction() };
+  return {
+    [first]: values.direction(),
+    ...maybe(0.3, () => ({ [pick(words('i n s t o.k'))]: values.direction() })),
+    _id: values.direction(),
+  };
 }
 
 export function index(name, collation) {
@@ -143,7 +168,15 @@ export function index(name, collation) {
   if (chance(0.08)) return { name, key: { [pick(words('i n s t o o.k'))]: 'hashed' } };
   const spec = { name, key: fieldsOf([first.replace('_id', 'p'), ...rest], values.direction) };
   const operand = () => pick([0, 1, 2, 'a', 'b']);
-  const partial = () => ({ [chance(0.6) ? first : 'i']: pick([{ $exists: true }, { $gte: operand() }, { $lt: operand() }, { $type: 'number' }, { $in: [operand(), operand()] }]) });
+  const partial = () => ({
+    [chance(0.6) ? first : 'i']: pick([
+      { $exists: true },
+      { $gte: operand() },
+      { $lt: operand() },
+      { $type: 'number' },
+      { $in: [operand(), operand()] },
+    ]),
+  });
   if (chance(0.3)) Object.assign(spec, chance(0.5) ? { sparse: true } : { partialFilterExpression: partial() });
-  return { ...spec, ...maybe(0.08, () => ({ unique: true })), ...maybe(0.25, () => ({ collation })) };
+  return { ...spec, ...maybe(0.08, () => ({ unique: true })), ...maybe(collation ? 0.25 : 0, () => ({ collation })) };
 }

@@ -15,7 +15,9 @@ function push() {
   return {
     $each: values.array(),
     ...maybe(0.3, () => ({ $position: between(-3, 3) })),
-    ...maybe(0.4, () => ({ $sort: oneOf(values.direction, () => ({ [pick(words('k s a a.b'))]: values.direction() })) })),
+    ...maybe(0.4, () => ({
+      $sort: oneOf(values.direction, () => ({ [pick(words('k s a a.b'))]: values.direction() })),
+    })),
     ...maybe(0.4, () => ({ $slice: between(-3, 3) })),
   };
 }
@@ -45,8 +47,19 @@ function modifiers(documents) {
     const [makePath, operand] = MODIFIERS[name];
     const path = makePath();
     // A few conflicts get through, on purpose.
-    if (i > 0 && Object.values(update).some((fields) => Object.keys(fields).some((other) => other[0] === path[0])) && chance(0.9)) continue;
-    update[name] = { ...update[name], [path]: operand(() => values.valueAt(documents, path), () => itemFilter(documents, path)) };
+    if (
+      i > 0 &&
+      Object.values(update).some((fields) => Object.keys(fields).some((other) => other[0] === path[0])) &&
+      chance(0.9)
+    )
+      continue;
+    update[name] = {
+      ...update[name],
+      [path]: operand(
+        () => values.valueAt(documents, path),
+        () => itemFilter(documents, path),
+      ),
+    };
   }
   return update;
 }
@@ -70,7 +83,11 @@ export const reshaping = () =>
 /** `{ u, arrayFilters }`, and `q` if the update needs a filter of its own. */
 export function update(documents) {
   if (chance(0.65)) return { u: modifiers(documents) };
-  const [array, inside] = pick([['l', ''], ['r', '.k'], ['r', '.k']]);
+  const [array, inside] = pick([
+    ['l', ''],
+    ['r', '.k'],
+    ['r', '.k'],
+  ]);
   const test = () => {
     const operand = () => values.valueAt(documents, array + inside);
     return chance(0.5) ? operand() : { [pick(words('$gt $lte $gte'))]: values.plainNumber() };

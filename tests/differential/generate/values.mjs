@@ -1,5 +1,17 @@
 // Values and documents. They come from small pools, so that filters match and keys collide.
-import { Binary, BSONRegExp, BSONSymbol, Code, Decimal128, Double, Long, MaxKey, MinKey, ObjectId, Timestamp } from 'bson';
+import {
+  Binary,
+  BSONRegExp,
+  BSONSymbol,
+  Code,
+  Decimal128,
+  Double,
+  Long,
+  MaxKey,
+  MinKey,
+  ObjectId,
+  Timestamp,
+} from 'bson';
 import { between, chance, fraction, merged, oneOf, pick, some, words } from './random.mjs';
 
 const doubles = (...numbers) => numbers.map((number) => new Double(number));
@@ -21,8 +33,10 @@ const AWKWARD_NUMBERS = [
 ];
 const PLAIN_STRINGS = ['a', 'b', 'ab', 'abc', 'A', 'B', 'Ab', 'ba', 'a b', 'x1', 'x10', 'x2', ''];
 const AWKWARD_STRINGS = [
-  ...words('é É e E e\u0301 ñ n ß ss Straße ø ż ł α Ω я Я й 灭火器 😀 a😀b 10 9 007 1.5 -3 1e3 true a.b a,b,,c a-b a_b $a'),
-  ...[' a ', '\tb\n', 'a\nb', 'a\0b', '2020-02-29', '2021-03-14T01:59:26.535Z', '5f1d7f3e9b1e8a3c4d5e6f70'],
+  ...words(
+    'é É e E e\u0301 ñ n ß ss Straße ø ż ł α Ω я Я й 灭火器 😀 a😀b 10 9 007 1.5 -3 1e3 true a.b a,b,,c a-b a_b $a',
+  ),
+  ...[' a ', '\tb\n', 'a\nb', '2020-02-29', '2021-03-14T01:59:26.535Z', '5f1d7f3e9b1e8a3c4d5e6f70'],
 ];
 const DATES = words(`1970-01-01T00:00:00Z 1969-12-31T23:59:59.999Z 2000-02-29T12:00:00Z 2020-12-31T23:59:59.999Z
   2021-01-03T00:00:00Z 2021-03-14T07:00:00Z 2021-11-07T05:30:00Z 2021-10-31T00:30:00Z 2024-01-31T10:20:30.400Z
@@ -42,8 +56,15 @@ const RARE_VALUES = [
   new BSONRegExp('b'),
   new Code('f()'),
   new Code('f()', { a: 1 }),
-  new BSONSymbol('ab'),
 ];
+
+/** mongod cannot collate or text-index these two faithfully, so they appear only in rounds that do neither. */
+const UNCOLLATABLE = [new BSONSymbol('ab'), 'a\0b'];
+let rareValues = RARE_VALUES;
+
+export function allowUncollatable(isAllowed) {
+  rareValues = isAllowed ? [...RARE_VALUES, ...UNCOLLATABLE, ...UNCOLLATABLE] : RARE_VALUES;
+}
 
 export const small = () => between(-1, 4);
 export const plainNumber = () => (chance(0.5) ? small() : pick(PLAIN_NUMBERS));
@@ -54,11 +75,23 @@ export const date = () => (chance(0.6) ? pick(DATES) : new Date(Math.floor(fract
 export const boolean = () => chance(0.5);
 export const direction = () => pick([1, -1]);
 export const scalar = () =>
-  oneOf(small, small, number, number, string, string, date, boolean, () => null, () => pick(RARE_VALUES));
+  oneOf(
+    small,
+    small,
+    number,
+    number,
+    string,
+    string,
+    date,
+    boolean,
+    () => null,
+    () => pick(rareValues),
+  );
 
 export const object = (depth = 1) => merged(0, 3, () => ({ [pick(['a', 'a', 'b', 'b', 'c'])]: value(depth - 1) }));
 export const array = (depth = 1) => some(0, 3, () => (chance(0.3) ? object(depth) : value(depth - 1)));
-export const value = (depth = 2) => (depth <= 0 || chance(0.55) ? scalar() : chance(0.5) ? array(depth) : object(depth));
+export const value = (depth = 2) =>
+  depth <= 0 || chance(0.55) ? scalar() : chance(0.5) ? array(depth) : object(depth);
 
 const record = () => ({ k: small(), s: string(), ...object() });
 
@@ -83,7 +116,8 @@ export function document(_id) {
   return fields;
 }
 
-const PATHS = words(`a a a b b i i n n s s t l l v v o r p x _id z a.a a.b a.a.a a.a.b b.a v.a v.b o.k o.s o.a r.k r.k r.s
+const PATHS =
+  words(`a a a b b i i n n s s t l l v v o r p x _id z a.a a.b a.a.a a.a.b b.a v.a v.b o.k o.s o.a r.k r.k r.s
   r.a`);
 const POSITIONS = words('a.0 a.1 l.0 l.2 v.0 v.1 v.0.a v.0.0 r.0 r.0.k r.1.s a.a.0 a.0.a');
 
@@ -101,7 +135,8 @@ export function valueAt(documents, dotted) {
   return found === undefined || chance(0.15) ? value(1) : found;
 }
 
-const PATTERNS = words(String.raw`a ^a ^ab b$ ^a.*c$ a|b ^a|b [a-c]+ \d+ ^x\d$ (a)(b)? \w+ \s ^$ . ^.$ é \bb (?i)a [^a] a{2}
+const PATTERNS =
+  words(String.raw`a ^a ^ab b$ ^a.*c$ a|b ^a|b [a-c]+ \d+ ^x\d$ (a)(b)? \w+ \s ^$ . ^.$ é \bb (?i)a [^a] a{2}
   a* ^ab? (?<n>[ab])\1? a(?=b) (?<!a)b \p{Lu} [[:alpha:]]+ \Aa b\z \. ^\Qa.b\E (?:a|ab)c? a+? \W 火`);
 
 export const pattern = () => pick(PATTERNS);

@@ -8,6 +8,7 @@ const TYPES = {
   long: Number.isInteger,
   object: (value) => value?.constructor === Object,
   array: Array.isArray,
+  double: (value) => typeof value === 'number',
   string: (value) => typeof value === 'string',
 };
 
