@@ -1,0 +1,66 @@
+// The mailbox's database: what it holds, and the one place that opens it.
+
+import { type Db, GridFSBucket, type GridFSFile, type ObjectId, open } from 'satcheldb';
+
+export type Folder = 'inbox' | 'drafts' | 'sent' | 'archive' | 'bin';
+
+export interface Message {
+  _id: ObjectId;
+  folder: Folder;
+  from: { name: string; address: string };
+  to: string;
+  subject: string;
+  body: string;
+  date: Date;
+  unread: boolean;
+  starred: boolean;
+  /** Only in the bin: where it was before, and when the TTL index removes it. */
+  binned?: { from: Exclude<Folder, 'bin'>; until: Date };
+}
+
+export interface Activity {
+  at: Date;
+  action: 'received' | 'sent' | 'archived' | 'binned' | 'restored' | 'deleted' | 'attached';
+  subject: string;
+}
+
+export interface Attachment extends GridFSFile {
+  metadata: { messageId: ObjectId; expiresAt?: Date };
+}
+
+interface Schema {
+  messages: Message;
+  activity: Activity;
+  settings: { _id: string };
+  'attachments.files': Attachment;
+}
+
+export type Mailbox = Db<Schema>;
+
+/** Short, so that a visitor can watch the bin empty itself. */
+export const BIN_MINUTES = 10;
+export const ACTIVITY_ENTRIES = 50;
+
+export const db: Mailbox = open<Schema>('mailbox', {
+  collections: {
+    messages: {
+      indexes: [
+        { key: { folder: 1, date: -1 } },
+        { key: { 'binned.until': 1 }, expireAfterSeconds: 0 },
+        {
+          name: 'search',
+          key: { subject: 'text', 'from.name': 'text', 'from.address': 'text', to: 'text', body: 'text' },
+          weights: { subject: 5, 'from.name': 3 },
+          // No stop words, since "the" may be the start of "theme".
+          default_language: 'none',
+        },
+      ],
+    },
+    activity: { capped: true, size: 100_000, max: ACTIVITY_ENTRIES },
+    'attachments.files': { indexes: [{ key: { 'metadata.messageId': 1 } }] },
+  },
+});
+
+export const messages = db.collection('messages');
+export const attachmentsOf = (handle: Mailbox) => new GridFSBucket(handle, { bucketName: 'attachments' });
+export const attachments = attachmentsOf(db);

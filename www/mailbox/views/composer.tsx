@@ -1,0 +1,89 @@
+// A draft. Every keystroke is stored, so there is nothing to save and nothing to lose.
+
+import { Paperclip, Send } from 'lucide-react';
+import { type ChangeEvent, type SyntheticEvent, useRef, useState } from 'react';
+import { attach, type DraftFields, editDraft, send } from '../actions.js';
+import type { Message } from '../database.js';
+import { announce } from '../notices.js';
+import { goTo } from '../route.js';
+import { Attachments } from './attachments.js';
+import { takeFocus } from './parts.js';
+
+/** A field's props. A write comes back a moment after its keystroke, so a field being typed in keeps its own text. */
+function useField(draft: Message, name: keyof DraftFields) {
+  const [typed, setTyped] = useState<string>();
+  const isStored = useRef(Promise.resolve(true));
+  return {
+    value: typed ?? draft[name],
+    onChange({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) {
+      setTyped(target.value);
+      isStored.current = announce(editDraft(draft._id, { [name]: target.value }));
+    },
+    async onBlur() {
+      if (await isStored.current) setTyped((now) => (now === typed ? undefined : now));
+    },
+  };
+}
+
+export function Composer({ draft }: { draft: Message }) {
+  const [to, subject, body] = [useField(draft, 'to'), useField(draft, 'subject'), useField(draft, 'body')];
+  const [isReply] = useState(draft.to !== '');
+  const [upload, setUpload] = useState<{ name: string; fraction: number }>();
+  const picker = useRef<HTMLInputElement>(null);
+
+  async function attachChosen({ target }: ChangeEvent<HTMLInputElement>) {
+    const files = [...(target.files ?? [])];
+    // So that choosing the same file again is a change too.
+    target.value = '';
+    for (const file of files) {
+      const show = (fraction: number) => setUpload({ name: file.name, fraction });
+      show(0);
+      await announce(attach(draft._id, file, show));
+    }
+    setUpload(undefined);
+  }
+
+  function submit(event: SyntheticEvent) {
+    event.preventDefault();
+    const sending = send(draft._id).then(() => goTo('sent'));
+    void announce(sending, { text: 'Filed under Sent. This example delivers no mail.' });
+  }
+
+  return (
+    <form className="scroller composer" aria-label="Draft" onSubmit={submit}>
+      <label>
+        <span>To</span>
+        <input
+          type="text"
+          inputMode="email"
+          autoCapitalize="off"
+          required
+          {...to}
+          ref={isReply ? undefined : takeFocus}
+        />
+      </label>
+      <label>
+        <span>Subject</span>
+        <input type="text" {...subject} />
+      </label>
+      <textarea aria-label="Message" placeholder="Write your message" {...body} ref={isReply ? takeFocus : undefined} />
+      <Attachments messageId={draft._id} isRemovable />
+      {upload && <progress aria-label={`Storing ${upload.name}`} value={upload.fraction} />}
+      <div className="actions">
+        <button type="submit" className="button primary" disabled={upload !== undefined}>
+          <Send /> Send
+        </button>
+        <button
+          type="button"
+          className="button"
+          disabled={upload !== undefined}
+          onClick={() => picker.current?.click()}
+        >
+          <Paperclip /> Attach
+        </button>
+        <input type="file" multiple hidden ref={picker} onChange={attachChosen} />
+        <span className="muted">Saved as you type</span>
+      </div>
+    </form>
+  );
+}
