@@ -12,7 +12,7 @@ use satcheldb::store::{
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
-const TREES: [TreeId; 2] = [TreeId(1), TreeId(2)];
+const TREES: [TreeId; 2] = [TreeId(2), TreeId::MIRRORED];
 
 fn open(host: &Rc<SimulatedHost>, backend: &Rc<MemoryBackend>, cache_bytes: usize) -> Rc<Store> {
     Store::new(host.clone(), backend.clone(), Sharing::With(SimulatedTabs::unconnected()), cache_bytes)
@@ -78,9 +78,8 @@ async fn check(view: &View, tree: TreeId, model: &Model, rng: &mut Rng, prefix: 
     assert!(found == expected);
 }
 
-fn stored_bytes(backend: &MemoryBackend) -> usize {
-    let records = backend.records.borrow();
-    records.values().map(|record| if let Record::Bytes(bytes) = record { bytes.len() } else { 0 }).sum()
+fn page_keys(backend: &MemoryBackend) -> Vec<Vec<u8>> {
+    backend.records.borrow().keys().filter(|key| key[0] == 0x30).cloned().collect()
 }
 
 #[test]
@@ -124,9 +123,9 @@ fn agrees_with_a_map_through_reopening_and_a_tiny_cache() {
                 }
             }
             tabs[0].commit(draft).await.unwrap();
-            tabs[0].checkpoint().await.unwrap();
+            tabs[0].checkpoint(true).await.unwrap();
             tabs[0].collect(0).await.unwrap();
-            assert_eq!(backend.records.borrow().len(), 1, "seed {seed}: only the root should be left");
+            assert_eq!(page_keys(&backend).len(), 0, "seed {seed}");
         });
     }
 }
@@ -147,7 +146,7 @@ fn a_tab_that_slept_through_a_checkpoint_loses_its_commit() {
         let mut stale = sleeper.begin().await.unwrap();
         stale.put(TREES[0], b"key", b"stale").await.unwrap();
         put(&other, b"key", b"second").await;
-        other.checkpoint().await.unwrap();
+        other.checkpoint(true).await.unwrap();
 
         assert_eq!(sleeper.commit(stale).await.unwrap(), Outcome::Lost);
         for store in [sleeper, open(&host, &backend, 1 << 20)] {
@@ -168,11 +167,11 @@ fn pages_of_a_tab_that_died_before_its_commit_are_deleted() {
             draft.pace(1).await.unwrap();
         }
         other.collect(0).await.unwrap();
-        assert!(stored_bytes(&backend) > 100_000, "a batch that may yet commit is kept");
+        assert!(page_keys(&backend).len() > 10, "a batch that may yet commit is kept");
         drop(draft);
         put(&other, b"key", b"value").await;
         other.collect(0).await.unwrap();
-        assert!(stored_bytes(&backend) < 1000);
+        assert_eq!(page_keys(&backend).len(), 0);
     });
 }
 
@@ -184,9 +183,9 @@ fn a_damaged_or_missing_page_is_reported_and_the_rest_is_readable() {
             let store = open(&host, &backend, 1 << 20);
             put(&store, b"a", &[1; 50_000]).await;
             put(&store, b"b", &[2; 50_000]).await;
-            store.checkpoint().await.unwrap();
-            // The first record is the root, and the second the leaf of "a".
-            let key = backend.records.borrow().keys().nth(1).unwrap().clone();
+            store.checkpoint(true).await.unwrap();
+            // The leaf of "a".
+            let key = page_keys(&backend).remove(0);
             let Some(Record::Bytes(mut bytes)) = backend.records.borrow_mut().remove(&key) else { panic!() };
             if !remove {
                 bytes[20] ^= 1;
@@ -196,7 +195,7 @@ fn a_damaged_or_missing_page_is_reported_and_the_rest_is_readable() {
             let store = open(&host, &backend, 1 << 20);
             let view = store.view(Freshness::Latest).await.unwrap();
             let error = view.get(TREES[0], b"a").await.err().unwrap();
-            assert_eq!(store.diagnose(error, view.revision()).await.unwrap_err().code(), Code::DataCorruption);
+            assert_eq!(error.code(), Code::DataCorruption);
             assert_eq!(view.get(TREES[0], b"b").await.unwrap().unwrap().value(), [2; 50_000]);
         });
     }

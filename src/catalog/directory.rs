@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Collection, DIRECTORY, Index, Settings, history, segments};
 use crate::context::Context;
 use crate::error::Result;
-use crate::store::{Draft, Scan, View};
+use crate::store::{Draft, Scan, TreeId, View};
 use crate::value::Writer;
 
 /// Past this many, compiled collections are forgotten.
@@ -51,8 +51,18 @@ impl Catalog {
             compiled.clear();
         }
         let collection = Rc::new(Collection::decode(name, entry, &Context::new(view.host().clone()))?);
+        // Under an old name it would be taken for the owner of its trees.
+        compiled.retain(|_, known| known.collection.tree != collection.tree);
         compiled.insert(name.into(), Compiled { entry: entry.to_vec(), collection: collection.clone() });
         Ok(collection)
+    }
+
+    /// The collection whose documents or index a tree holds, among those that were looked up lately.
+    pub(super) fn owner(&self, tree: TreeId) -> Option<Rc<Collection>> {
+        let owns = |known: &&Compiled| {
+            known.collection.tree == tree || known.collection.indexes.iter().any(|index| index.tree == tree)
+        };
+        self.compiled.borrow().values().find(owns).map(|known| known.collection.clone())
     }
 
     /// The collection, made with default settings if this is its first write.

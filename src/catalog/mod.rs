@@ -11,6 +11,7 @@ pub mod history;
 mod index;
 mod journal;
 mod record;
+mod repair;
 mod schema;
 mod segments;
 mod settings;
@@ -22,6 +23,7 @@ pub use directory::Catalog;
 pub use index::Index;
 pub use journal::{Version, Written};
 pub use record::{Record, RecordId};
+pub use repair::Losses;
 pub use schema::Schema;
 pub use segments::{CHUNK_DATA, Slice};
 pub use settings::{Capped, Settings};
@@ -31,7 +33,7 @@ pub use writer::CollectionWriter;
 use crate::store::TreeId;
 
 /// Collections by name.
-const DIRECTORY: TreeId = TreeId(1);
+const DIRECTORY: TreeId = TreeId::MIRRORED;
 
 /// How many chunks use each GridFS segment.
 const SEGMENTS: TreeId = TreeId(2);

@@ -1,6 +1,7 @@
 //! Cursors: results that leave a batch at a time.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use rustc_hash::FxHashMap;
@@ -34,13 +35,15 @@ pub struct Batch {
     out: Writer,
     room: u64,
     is_empty: bool,
+    /// Whether this batch or an earlier one passed over damage.
+    is_partial: bool,
 }
 
 impl Batch {
     fn new(name: &str, room: u64) -> Batch {
         let mut out = Writer::reusing(Vec::with_capacity(1024));
         out.begin_doc("cursor").begin_array(name);
-        Batch { out, room, is_empty: true }
+        Batch { out, room, is_empty: true, is_partial: false }
     }
 
     pub fn push(&mut self, doc: Doc) -> Result<Flow> {
@@ -64,7 +67,11 @@ impl Batch {
     }
 
     fn finish(mut self, id: i64, namespace: &str) -> Writer {
-        self.out.end().field("id", id).field("ns", namespace).end();
+        self.out.end();
+        if self.is_partial {
+            self.out.field("partialResultsReturned", true);
+        }
+        self.out.field("id", id).field("ns", namespace).end();
         self.out
     }
 }
@@ -119,6 +126,9 @@ pub async fn first_batch(
     mut cursor: Box<dyn Cursor>,
     batching: Batching,
 ) -> Result<Writer> {
+    if call.fields.flag("allowPartialResults")? {
+        cursor = Box::new(Partial { cursor, has_skipped: Rc::default() });
+    }
     let mut batch = Batch::new("firstBatch", batching.size.unwrap_or(FIRST_BATCH_DOCUMENTS));
     let has_ended = batch.room > 0 && cursor.fill(call, view, &mut batch).await?;
     let id = if has_ended || batching.is_single { 0 } else { call.engine.cursors.keep(cursor) };
@@ -161,6 +171,33 @@ pub async fn kill_cursors(call: &Call<'_>, _: &View) -> Result<Writer> {
         reply.end();
     }
     Ok(reply)
+}
+
+/// `allowPartialResults`: a cursor that passes over damaged pages, and says that it did.
+struct Partial {
+    cursor: Box<dyn Cursor>,
+    has_skipped: Rc<Cell<bool>>,
+}
+
+impl Cursor for Partial {
+    fn fill<'a>(
+        &'a mut self,
+        call: &'a Call,
+        view: &'a View,
+        batch: &'a mut Batch,
+    ) -> LocalBoxFuture<'a, Result<bool>> {
+        Box::pin(async {
+            let mut view = view.clone();
+            view.skipped_damage = Some(self.has_skipped.clone());
+            let has_ended = self.cursor.fill(call, &view, batch).await;
+            batch.is_partial = self.has_skipped.get() || view.lost_revisions() > 0;
+            has_ended
+        })
+    }
+
+    fn can_retry(&self) -> bool {
+        self.cursor.can_retry()
+    }
 }
 
 /// A cursor over documents that are all at hand.

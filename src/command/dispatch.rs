@@ -5,7 +5,7 @@ use futures_util::future::LocalBoxFuture;
 use super::call::Call;
 use super::{Reply, changes, engine, live, migration, transaction};
 use super::{
-    aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile,
+    aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile, repair,
     statistics, write,
 };
 use crate::error;
@@ -69,7 +69,9 @@ commands! {
     Read "ping" => statistics::ping,
     Read "collStats" => statistics::collection,
     Read "dbStats" => statistics::database,
-    Read "validate" => statistics::validate,
+    Read "validate" => repair::validate,
+    Write "compact" => repair::compact,
+    Write "repairDatabase" => repair::repair_database,
     Read "profile" => profile::configure,
     Write "deleteExpired" => expiry::delete_expired,
     Write "putFilePart" => gridfs::put_part,

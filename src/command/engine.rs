@@ -5,12 +5,14 @@ use std::future::ready;
 use std::rc::{Rc, Weak};
 
 use futures_channel::oneshot;
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
 use super::cursors::Cursors;
 use super::dispatch::{self, Handler, Read};
 use super::expiry::ExpiryTimer;
+use super::limits::Limits;
 use super::live::{Live, Run};
 use super::migration::{self, Versions};
 use super::profile::Profiler;
@@ -21,7 +23,7 @@ use crate::catalog::Catalog;
 use crate::error::{Code, Result};
 use crate::host::Host;
 use crate::store::{Backend, Blob, Event, Sharing, Store, View};
-use crate::value::{Doc, DocBuf, Fields, ObjectIds, Writer};
+use crate::value::{Doc, DocBuf, Fields, ObjectIds, Value, Writer};
 use crate::{bail, error};
 
 /// How often a command is run again after losing its connection, or its pages to another tab's checkpoint.
@@ -50,21 +52,33 @@ pub struct Engine {
 pub(super) struct Request {
     pub command: DocBuf,
     pub attachments: Vec<Rc<dyn Blob>>,
-    /// On the monotonic clock, from `maxTimeMS`.
-    deadline: Option<f64>,
-    interrupt: Option<Rc<Cell<bool>>>,
+    pub limits: Limits,
 }
 
 impl Request {
     /// A command of the engine's own.
     pub fn new(command: DocBuf) -> Request {
-        Request { command, attachments: Vec::new(), deadline: None, interrupt: None }
+        Request { command, attachments: Vec::new(), limits: Limits::default() }
     }
 
     /// Makes work on `view` stop when this command must, and fails if that is already so.
     pub fn limit(&self, view: &mut View) -> Result<()> {
-        (view.deadline, view.interrupt) = (self.deadline, self.interrupt.clone());
-        view.check_limits()
+        if view.lost_revisions() > 0 && !self.bears_a_damaged_log() {
+            bail!(
+                DataCorruption,
+                "stored data is damaged: {} of the latest commits cannot be read, and may have changed any collection; \
+                 read the rest with allowPartialResults, or keep the rest with {{ repairDatabase: 1 }}",
+                view.lost_revisions()
+            );
+        }
+        self.limits.apply(view)
+    }
+
+    fn bears_a_damaged_log(&self) -> bool {
+        let command = self.command.as_doc();
+        let ways_out = ["repairDatabase", "ping", "listCollections", "listIndexes", "getMore", "killCursors"];
+        command.first().is_some_and(|first| ways_out.contains(&first.name))
+            || matches!(command.get("allowPartialResults"), Some(Value::Bool(true)))
     }
 }
 
@@ -89,6 +103,11 @@ impl Engine {
         });
         let weak = Rc::downgrade(&engine);
         engine.store.on_change(Box::new(move || weak.upgrade().iter().for_each(Engine::check_live)));
+        let weak = Rc::downgrade(&engine);
+        engine.store.on_damage(Box::new(move |tree, error| match weak.upgrade() {
+            Some(engine) => engine.catalog.explain(tree, error),
+            None => error,
+        }));
         engine
     }
 
@@ -121,7 +140,11 @@ impl Engine {
         let limit = fields.count("maxTimeMS")?.filter(|millis| *millis > 0);
         let deadline = limit.map(|millis| self.store.host().monotonic() + millis as f64);
         let interrupt = fields.integer("opId")?.map(|id| self.register_operation(id));
-        let request = |command| Request { command: DocBuf::trusted(command), attachments, deadline, interrupt };
+        let request = |command| Request {
+            command: DocBuf::trusted(command),
+            attachments,
+            limits: Limits { deadline, interrupt },
+        };
         let live = fields.integer("live")?;
         match handler {
             _ if fields.get("txnNumber").is_some() => self.run_in_transaction(handler, request(command)),
@@ -135,10 +158,7 @@ impl Engine {
                 let (engine, request, earlier_writes) = (self.clone(), request(command), self.queue.barrier());
                 let (running, live) = (self.running.borrow().clone(), live.map(|id| self.live.run(id)));
                 Ok(Box::pin(async move {
-                    if let Some(earlier_writes) = earlier_writes {
-                        let _ = earlier_writes.await;
-                    }
-                    let reply = engine.read(read, &request, live.as_ref()).await;
+                    let reply = engine.read(read, &request, earlier_writes, live.as_ref()).await;
                     drop(running);
                     reply.unwrap_or_else(|error| {
                         live.iter().filter(|_| error.is_storage_fault()).for_each(|run| run.depend_on_everything());
@@ -158,11 +178,27 @@ impl Engine {
         interrupt
     }
 
-    async fn read(self: &Rc<Self>, read: Read, request: &Request, live: Option<&Rc<Run>>) -> Result<Reply> {
+    async fn read(
+        self: &Rc<Self>,
+        read: Read,
+        request: &Request,
+        earlier_writes: Option<oneshot::Receiver<()>>,
+        live: Option<&Rc<Run>>,
+    ) -> Result<Reply> {
+        if let Some(earlier_writes) = earlier_writes {
+            request.limits.wait(&self.store, Box::pin(earlier_writes.map(drop))).await?;
+        }
         self.store.breathe().await;
         let (started, command) = (self.profiler.start(&**self.store.host()), request.command.as_doc());
         for _ in 0..MAX_RESTARTS {
-            let mut view = self.store.view(options::freshness(Fields::new(command, "command"))?).await?;
+            let freshness = options::freshness(Fields::new(command, "command"))?;
+            let mut view = if request.limits.are_set() {
+                let (store, running) = (self.store.clone(), self.running.borrow().clone());
+                let view = async move { (store.view(freshness).await, running).0 };
+                request.limits.wait(&self.store, Box::pin(view)).await??
+            } else {
+                self.store.view(freshness).await?
+            };
             if !self.versions.has_looked() {
                 // A fault here must not keep the data from being read.
                 let _ = Box::pin(self.versions.look(&view)).await;
@@ -181,9 +217,8 @@ impl Engine {
                 }
                 Err(error) => error,
             };
-            let revision = view.revision();
             drop(view);
-            Box::pin(self.store.diagnose(error, revision)).await?;
+            Box::pin(self.store.recover(error)).await?;
             live.iter().for_each(|run| run.unpin());
         }
         Err(error!(StorageFailure, "storage kept failing or changing during this read; try again"))

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{Either, LocalBoxFuture, select};
 
 use super::call::Call;
 use super::dispatch::Write;
@@ -26,10 +26,19 @@ struct Job {
     request: Request,
     durability: Durability,
     reply: oneshot::Sender<Reply>,
+    /// Only for a job with limits.
+    has_started: Option<Rc<Cell<bool>>>,
     /// Set once the job has failed half done, after which its group runs again without it.
     failure: Option<Error>,
     /// Reads that were issued after this job and before the next. Dropping a sender lets its read go.
     waiting_reads: Vec<oneshot::Sender<()>>,
+}
+
+impl Job {
+    fn deletes(&self) -> bool {
+        let name = self.request.command.as_doc().first().map_or("", |first| first.name);
+        ["delete", "drop", "abortUpload", "forget"].iter().any(|verb| name.starts_with(verb))
+    }
 }
 
 #[derive(Default)]
@@ -64,11 +73,22 @@ impl Engine {
         request: Request,
         durability: Durability,
     ) -> LocalBoxFuture<'static, Reply> {
-        let (reply, replied) = oneshot::channel();
-        let job = Job { write, request, durability, reply, failure: None, waiting_reads: Vec::new() };
+        let (reply, mut replied) = oneshot::channel();
+        let limited =
+            request.limits.are_set().then(|| (request.limits.clone(), self.store.clone(), Rc::new(Cell::new(false))));
+        let has_started = limited.as_ref().map(|(_, _, has_started)| has_started.clone());
+        let job = Job { write, request, durability, reply, has_started, failure: None, waiting_reads: Vec::new() };
         self.queue.jobs.borrow_mut().push_back(job);
         self.wake_writer();
-        Box::pin(async {
+        Box::pin(async move {
+            // A job that has not started never will once its limit is past, so its caller need not wait for its turn.
+            if let Some((limits, store, has_started)) = limited {
+                match select(&mut replied, Box::pin(limits.passed(&store))).await {
+                    Either::Left((Ok(reply), _)) => return reply,
+                    Either::Right((error, _)) if !has_started.get() => return Reply::failure(&error),
+                    _ => {}
+                }
+            }
             replied.await.unwrap_or_else(|_| Reply::failure(&error!(InternalError, "a write was dropped")))
         })
     }
@@ -131,6 +151,7 @@ impl Engine {
         let (failed_at, host) = (&self.queue.upkeep_failed_at, self.store.host());
         if failed_at.get().is_none_or(|at| host.monotonic() - at > UPKEEP_RETRY_MILLIS) {
             let failure = self.store.maintain(idle).await.err();
+            let failure = failure.filter(|error| !error.is_passing() && error.code() != Code::UnknownCommitResult);
             // The app hears once of a fault that lasts.
             if let (None, Some(error)) = (failed_at.replace(failure.as_ref().map(|_| host.monotonic())), failure) {
                 self.store.report(EventKind::UpkeepFailed, error);
@@ -157,8 +178,9 @@ impl Engine {
         let (mut restarts, mut losses) = (0, 0);
         loop {
             let mut draft = self.store.begin().await?;
-            let revision = draft.revision();
-            let error = match self.run_jobs(group, &mut draft).await {
+            let ran = self.run_jobs(group, &mut draft).await;
+            let effect = draft.effect();
+            let (culprit, error) = match ran {
                 Ok(replies) => match self.store.commit(draft).await {
                     Ok(Outcome::Won) => return Ok(replies),
                     Ok(Outcome::Lost) => {
@@ -169,32 +191,40 @@ impl Engine {
                         }
                         continue;
                     }
-                    Err(error) => error,
+                    Err(error) => (None, error),
                 },
                 Err((position, error)) => {
                     self.store.discard(draft).await;
-                    let is_last_try = restarts >= MAX_RESTARTS;
-                    match self.store.diagnose(error.clone(), revision).await {
-                        Ok(()) if !is_last_try => restarts += 1,
-                        diagnosis => self.fail_alone(group, position, diagnosis.err().unwrap_or(error)),
-                    }
-                    continue;
+                    (Some(position), error)
                 }
             };
-            restarts += 1;
-            let has_made_room = error.code() == Code::QuotaExceeded && self.store.collect(0).await.unwrap_or(false);
-            if restarts > MAX_RESTARTS {
-                return Err(error);
-            } else if !has_made_room {
-                self.store.diagnose(error, revision).await?;
+            let mut may_retry = Err(error.clone());
+            if error.code() == Code::QuotaExceeded {
+                // A delete must not fail for the company that it came in.
+                if let Some(unlike) = group.iter().position(|job| job.deletes() != group[0].deletes()) {
+                    self.put_back(group, unlike);
+                    continue;
+                } else if restarts < MAX_RESTARTS && Box::pin(self.store.make_room(effect)).await {
+                    may_retry = Ok(());
+                }
+            } else if restarts < MAX_RESTARTS {
+                may_retry = self.store.recover(error).await;
+            }
+            match (may_retry, culprit) {
+                (Ok(()), _) => restarts += 1,
+                (Err(error), None) => return Err(error),
+                // The later jobs go back, so that no job runs more than twice for it.
+                (Err(error), Some(position)) => {
+                    group[position].failure = Some(error);
+                    self.put_back(group, position + 1);
+                }
             }
         }
     }
 
-    /// Ends the group with a job that has failed. The later ones go back, so that no job runs more than twice for it.
-    fn fail_alone(&self, group: &mut Vec<Job>, position: usize, error: Error) {
-        group[position].failure = Some(error);
-        let mut later = group.split_off(position + 1);
+    /// Returns the jobs from `first` on to the front of the queue.
+    fn put_back(&self, group: &mut Vec<Job>, first: usize) {
+        let mut later = group.split_off(first);
         if let (Some(last), Some(waiting)) = (later.last_mut(), self.queue.waiting_for_group.borrow_mut().as_mut()) {
             last.waiting_reads.append(waiting);
         }
@@ -217,11 +247,12 @@ impl Engine {
             }
             let call = Call::new(self, job.request.command.as_doc(), &job.request.attachments);
             let (edits_before, started) = (draft.edits(), self.profiler.start(&**self.store.host()));
-            let outcome = match job.request.limit(&mut draft.view) {
-                Ok(()) => (job.write)(&call, draft).await,
-                Err(error) => Err(error),
-            };
-            replies.push(match outcome {
+            if let Err(error) = job.request.limit(&mut draft.view) {
+                replies.push(Reply::failure(&error));
+                continue;
+            }
+            job.has_started.iter().for_each(|has_started| has_started.set(true));
+            replies.push(match (job.write)(&call, draft).await {
                 Ok(body) => Reply::success(body),
                 Err(error) if error.is_storage_fault() || draft.edits() != edits_before => {
                     return Err((position, error));

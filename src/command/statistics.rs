@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use crate::catalog::Collection;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::store::View;
 use crate::value::Writer;
 
@@ -56,36 +56,5 @@ pub async fn database(call: &Call<'_>, view: &View) -> Result<Writer> {
     reply.field("indexes", indexes).field("indexSize", indexed / scale).field("totalSize", (size + indexed) / scale);
     reply.field("scaleFactor", scale).field("cacheBytes", call.engine.store.memory());
     reply.field("openCursors", call.engine.cursors.count());
-    Ok(reply)
-}
-
-/// Reads every document and index entry of a collection, and checks them against each other.
-pub async fn validate(call: &Call<'_>, view: &View) -> Result<Writer> {
-    call.allow(&["full"])?;
-    let collection = call.existing_collection(view, call.target()?).await?;
-    let mut faults = Vec::new();
-    for index in &collection.indexes {
-        let error = match collection.check_index(view, index).await {
-            Ok(fault) => {
-                faults.extend(fault);
-                continue;
-            }
-            Err(error) => error,
-        };
-        match call.engine.store.diagnose(error.clone(), view.revision()).await {
-            Err(damage) if damage.code() == Code::DataCorruption => {
-                faults.push(format!("checking '{}': {damage}", index.name))
-            }
-            _ => return Err(error),
-        }
-    }
-    let mut reply = Writer::new();
-    reply.field("ns", call.namespace(&collection.name).as_str()).field("valid", faults.is_empty());
-    reply.field("nrecords", collection.count(view)).field("nIndexes", collection.indexes.len());
-    reply.begin_doc("keysPerIndex");
-    collection.indexes.iter().for_each(|index| _ = reply.field(&index.name, view.count(index.tree)));
-    reply.end().begin_array("errors");
-    faults.iter().for_each(|fault| _ = reply.item(fault.as_str()));
-    reply.end();
     Ok(reply)
 }

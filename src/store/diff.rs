@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::bytes::compare_keys;
 use super::page::{Child, Link, Page};
+use super::view::{MAX_DEPTH, too_deep};
 use super::{TreeId, View};
 use crate::error::Result;
 
@@ -14,14 +15,14 @@ struct Side<'v> {
     view: &'v View,
     leaf: Rc<Page>,
     position: usize,
-    /// The next one last.
-    subtrees: Vec<Child>,
+    /// With their depths. The next one last.
+    subtrees: Vec<(Child, usize)>,
 }
 
 impl<'v> Side<'v> {
     fn new(view: &'v View, tree: TreeId) -> Self {
         let root = view.state.tree(tree).and_then(|tree| tree.root.clone());
-        Side { view, leaf: Rc::default(), position: 0, subtrees: root.into_iter().collect() }
+        Side { view, leaf: Rc::default(), position: 0, subtrees: root.into_iter().zip([0]).collect() }
     }
 
     fn entry(&self) -> Option<(&[u8], &[u8])> {
@@ -30,19 +31,21 @@ impl<'v> Side<'v> {
 
     /// The subtree that must be opened to get at the next entry.
     fn closed(&self) -> Option<&Child> {
-        self.subtrees.last().filter(|_| self.position == self.leaf.len())
+        self.subtrees.last().map(|(child, _)| child).filter(|_| self.position == self.leaf.len())
     }
 
     async fn open(&mut self, tree: TreeId) -> Result<()> {
-        let Some(child) = self.subtrees.pop() else { return Ok(()) };
+        let Some((child, depth)) = self.subtrees.pop() else { return Ok(()) };
         let page = match self.view.pager.cached(&child.link) {
             Ok(page) => page,
-            Err(address) => Box::pin(self.view.pager.load(tree, address, Vec::new())).await?,
+            Err(address) => self.view.load(tree, address, Vec::new()).await?,
         };
         if page.is_leaf() {
             (self.leaf, self.position) = (page, 0);
+        } else if depth == MAX_DEPTH {
+            return Err(too_deep());
         } else {
-            self.subtrees.extend(page.children.iter().rev().cloned());
+            self.subtrees.extend(page.children.iter().rev().map(|child| (child.clone(), depth + 1)));
         }
         self.view.pace(16).await
     }

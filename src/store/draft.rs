@@ -8,6 +8,7 @@ use super::page::{Link, Page};
 use super::record::{self, Address};
 use super::revision::Change;
 use super::state::State;
+use super::view::too_deep;
 use super::{Batch, Blob, Durability, Key, Record, SegmentId, TreeId, View, edit};
 use crate::error::Result;
 
@@ -32,6 +33,11 @@ pub struct Draft {
     pub(super) unsaved: Vec<(Key, Record)>,
     unsaved_bytes: usize,
     pub(super) has_spilled: bool,
+    /// Whether its revision is a root.
+    pub(super) ends_log: bool,
+    pub(super) trims_reserve: bool,
+    /// Whether garbage is deleted before its commit returns.
+    pub(super) reclaims: bool,
     edits: u64,
     is_private: bool,
 }
@@ -52,8 +58,9 @@ impl View {
                 Ok(existed) => return Ok(existed),
                 // A get reads the path as any read would, neighbours included; the last load pins the page that failed.
                 Err(address) => {
+                    let address = address.ok_or_else(too_deep)?;
                     Box::pin(self.get(tree, key)).await?;
-                    Box::pin(self.pager.load(tree, address, Vec::new())).await?;
+                    self.load(tree, address, Vec::new()).await?;
                 }
             }
         }
@@ -72,6 +79,9 @@ impl Draft {
             unsaved: Vec::new(),
             unsaved_bytes: 0,
             has_spilled: false,
+            ends_log: false,
+            trims_reserve: false,
+            reclaims: false,
             edits: 0,
             is_private: false,
             view,
@@ -91,6 +101,13 @@ impl Draft {
     /// Makes the commit store a revision even if no tree changes.
     pub(super) fn mark_changed(&mut self) {
         self.edits += 1;
+    }
+
+    /// Makes the commit a checkpoint.
+    pub(super) fn end_log(&mut self) {
+        self.mark_changed();
+        // It deletes log records that may have been stored strictly.
+        (self.ends_log, self.durability) = (true, Durability::Strict);
     }
 
     pub(super) fn state_mut(&mut self) -> &mut State {
@@ -218,8 +235,8 @@ impl Draft {
             self.write_page(id, &mut root.link).await?;
         }
         self.garbage.records.extend(std::mem::take(&mut tree.replaced).iter().map(|address| (id, *address)));
-        tree.dirty_bytes = 0;
-        *self.change(id) = Change { written: Some(tree.clone()), ..Change::default() };
+        (tree.dirty_bytes, tree.written_bytes) = (0, tree.bytes);
+        *self.change(id) = Change::writing(&tree);
         *self.state_mut().tree_mut(id) = tree;
         Ok(())
     }
@@ -243,9 +260,11 @@ impl Draft {
         let (kind, bytes) = page.encode();
         let address = self.allocate(tree, record::part_count(&bytes));
         for part in 0..address.parts {
-            let (key, record) = record::seal(kind, &bytes, part, address.key(tree, part));
-            self.unsaved_bytes += record.len();
-            self.unsaved.push((key, Record::Bytes(record)));
+            for copy in [Some(tree), tree.mirror()].into_iter().flatten() {
+                let (key, record) = record::seal(kind, &bytes, part, address.key(copy, part));
+                self.unsaved_bytes += record.len();
+                self.unsaved.push((key, Record::Bytes(record)));
+            }
             if self.unsaved_bytes > BYTES_PER_TRANSACTION {
                 self.spill().await?;
             }
@@ -259,6 +278,7 @@ impl Draft {
         let mut puts = std::mem::take(&mut self.unsaved);
         puts.push(self.batch.marker());
         (self.unsaved_bytes, self.has_spilled) = (0, true);
-        self.pager.backend.write(Batch { puts, durability: self.durability, ..Batch::default() }).await.map(drop)
+        let batch = Batch { puts, durability: self.durability, ..Batch::default() };
+        self.pager.write(self.base.connection, batch).await.map(drop)
     }
 }

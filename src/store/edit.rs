@@ -8,11 +8,13 @@ use super::page::{Child, Link, Page};
 use super::pager::Pager;
 use super::record::Address;
 use super::state::Tree;
+use super::view::MAX_DEPTH;
 
 /// A page under a quarter full joins a neighbour, if they are at most this full together.
 const MERGED_FILL: usize = 80;
 
-pub type Attempt<T> = Result<T, Address>;
+/// The error is the page to load, or `None` if the pages form a cycle.
+pub type Attempt<T> = Result<T, Option<Address>>;
 
 /// New pages to the right of one that was changed, each with its least key.
 type Siblings = Vec<(Vec<u8>, Child)>;
@@ -20,7 +22,7 @@ type Siblings = Vec<(Vec<u8>, Child)>;
 /// Sets `key` to `value`, or deletes it for `None`. Says whether the key was there.
 pub fn apply(pager: &Pager, tree: &mut Tree, key: &[u8], value: Option<&[u8]>) -> Attempt<bool> {
     let mut root = tree.root.take().unwrap_or_else(|| Child::dirty(Page::default()));
-    let mut edit = Edit { pager, tree, key, value, existed: false };
+    let mut edit = Edit { pager, tree, key, value, existed: false, depth: 0 };
     let (outcome, existed) = (edit.descend(&mut root), edit.existed);
     let missed = outcome.as_ref().err().copied();
     let siblings = outcome.unwrap_or_default();
@@ -45,10 +47,15 @@ struct Edit<'a> {
     key: &'a [u8],
     value: Option<&'a [u8]>,
     existed: bool,
+    depth: usize,
 }
 
 impl Edit<'_> {
     fn descend(&mut self, child: &mut Child) -> Attempt<Siblings> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(None);
+        }
         let (found, is_leaf) = {
             let page = self.pager.cached(&child.link)?;
             let found = page.search(self.key);
@@ -86,7 +93,7 @@ impl Edit<'_> {
     }
 
     fn count_added(&mut self, value: &[u8]) {
-        self.tree.bytes += (self.key.len() + value.len()) as u64;
+        self.tree.bytes = self.tree.bytes.saturating_add((self.key.len() + value.len()) as u64);
         self.tree.dirty_bytes += self.key.len() + value.len() + 8;
     }
 

@@ -56,6 +56,7 @@ impl Garbage {
                 Some(last) if last.end == keys.start => last.end = keys.end,
                 _ => ranges.push(keys),
             }
+            ranges.extend(tree.mirror().map(|mirror| address.keys(mirror)));
         }
     }
 }
@@ -100,7 +101,8 @@ impl OpenBatch {
 
     /// The marker comes last, so that deleting can be cut short anywhere.
     pub fn add_ranges(&self, ranges: &mut Vec<Range<Key>>) {
-        ranges.extend(self.trees.iter().map(|tree| record::batch_keys(*tree, self.id)));
+        let trees = self.trees.iter().copied().chain(self.trees.iter().filter_map(|tree| tree.mirror()));
+        ranges.extend(trees.map(|tree| record::batch_keys(tree, self.id)));
         ranges.push(self.marker_range());
     }
 
@@ -112,9 +114,9 @@ impl OpenBatch {
     }
 }
 
-pub async fn delete(pager: &Pager, ranges: &[Range<Key>]) -> Result<()> {
+pub async fn delete(pager: &Pager, connection: u64, ranges: &[Range<Key>]) -> Result<()> {
     for ranges in ranges.chunks(DELETES_PER_TRANSACTION) {
-        pager.backend.write(Batch { deletes: ranges.to_vec(), ..Batch::default() }).await?;
+        pager.write(connection, Batch { deletes: ranges.to_vec(), ..Batch::default() }).await?;
     }
     Ok(())
 }

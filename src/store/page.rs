@@ -13,6 +13,9 @@ use super::record::{Address, Kind, PART_BYTES};
 /// Keeps a branch cheap to copy, which every commit does.
 const MAX_CHILDREN: usize = 512;
 
+/// Far more entries than a browser can store, and few enough that sums cannot overflow.
+pub const MAX_COUNT: u64 = 1 << 36;
+
 #[derive(Clone)]
 pub enum Link {
     Stored(Address),
@@ -248,16 +251,22 @@ impl Page {
 
     pub fn decode(kind: Kind, bytes: Vec<u8>) -> Option<Page> {
         let (mut page, mut reader) = (Page::default(), Reader(&bytes));
+        let mut previous = None;
         while !reader.0.is_empty() {
             let offset = bytes.len() - reader.0.len();
             let key = reader.counted()?;
+            // Scans would not end on keys that are out of order. A branch's first key is stale.
+            if previous.is_some_and(|previous| compare_keys(previous, key).is_ge()) {
+                return None;
+            }
+            previous = Some(key).filter(|_| kind == Kind::Leaf || offset > 0);
             match kind {
                 Kind::Leaf => {
                     reader.counted()?;
                     page.offsets.push(offset as u32);
                 }
                 Kind::Branch => {
-                    let count = reader.varint()?;
+                    let count = reader.varint().filter(|count| (1..MAX_COUNT).contains(count))?;
                     page.insert_child(
                         page.len(),
                         key,

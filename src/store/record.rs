@@ -14,11 +14,15 @@ pub const FORMAT_VERSION: u8 = 1;
 /// Longer contents are split into parts, because Chromium moves records over 64 KiB into files of their own.
 pub const PART_BYTES: usize = 60 * 1024;
 
+/// A root is stored twice. The parts of its second copy are numbered from here.
+pub const SECOND_COPY: u32 = 1 << 31;
+
 const HEADER_BYTES: usize = 8;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 
 const KEY_RECORDS: u8 = 0x01;
+const RESERVE: u8 = 0x08;
 const REVISIONS: u8 = 0x10;
 const OPEN_BATCHES: u8 = 0x20;
 const TREES: u8 = 0x30;
@@ -30,6 +34,7 @@ pub enum Kind {
     Leaf = 3,
     Branch = 4,
     OpenBatch = 5,
+    Reserve = 6,
     Key = 7,
 }
 
@@ -109,6 +114,11 @@ pub fn key_record_key(generation: u64) -> Key {
     [&[KEY_RECORDS][..], &generation.to_be_bytes()].concat()
 }
 
+/// The parts of the reserve from this one on.
+pub fn reserve_keys(first: u32) -> Range<Key> {
+    [&[RESERVE][..], &first.to_be_bytes()].concat()..vec![RESERVE + 1]
+}
+
 pub fn revision_key(revision: u64, part: u32) -> Key {
     [&[REVISIONS][..], &revision.to_be_bytes(), &part.to_be_bytes()].concat()
 }
@@ -166,7 +176,7 @@ pub fn unseal(key: &[u8], record: &[u8], out: &mut Vec<u8>) -> Result<(Kind, boo
     if *version != FORMAT_VERSION {
         return Err(newer_format(format_args!("format {version}")));
     }
-    let kinds = [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch, Kind::Key];
+    let kinds = [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch, Kind::Reserve, Kind::Key];
     let kind = kinds.into_iter().find(|known| *known as u8 == *kind).ok_or_else(|| damaged("a record has no kind"))?;
     let len = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
     match *codec {

@@ -7,11 +7,13 @@ use std::rc::Rc;
 
 use super::bytes::{Reader, put_counted, put_varint};
 use super::garbage::Garbage;
-use super::page::{Child, Link};
-use super::record::{self, Address, Kind, damaged};
+use super::page::{Child, Link, MAX_COUNT};
+use super::record::{self, Address, Kind, SECOND_COPY, damaged};
+use super::reserve::MOST_PARTS;
 use super::state::{State, Tree};
-use super::{Key, TreeId, View};
-use crate::error::Result;
+use super::view::too_deep;
+use super::{Keyed, TreeId, View, edit};
+use crate::error::{Code, Error, Result};
 
 const DROPPED: u64 = 0;
 const EDITED: u64 = 1;
@@ -32,6 +34,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// For a tree whose pages are all stored.
+    pub fn writing(tree: &Tree) -> Change {
+        Change { written: Some(tree.clone()), edits: tree.set_aside.to_vec(), ..Change::default() }
+    }
+
     pub fn log(&mut self, key: &[u8], value: Option<&[u8]>) {
         put_varint(&mut self.edits, (key.len() as u64) << 1 | u64::from(value.is_some()));
         self.edits.extend_from_slice(key);
@@ -47,13 +54,17 @@ fn read_edit<'a>(reader: &mut Reader<'a>) -> Option<(&'a [u8], Option<&'a [u8]>)
     Some((key, if header & 1 == 1 { Some(reader.counted()?) } else { None }))
 }
 
+#[derive(Default)]
 pub struct Revision {
     pub number: u64,
     pub is_root: bool,
+    /// Then only its number is known.
+    pub is_damaged: bool,
     /// Random. It also names the batch of pages that came with the commit.
     pub commit_id: u64,
     pub database_id: u64,
     pub trees_allocated: u32,
+    pub reserve: u32,
     pub changes: Vec<(TreeId, Change)>,
     pub garbage: Vec<Rc<Garbage>>,
 }
@@ -65,6 +76,7 @@ impl Revision {
         out.extend_from_slice(&self.commit_id.to_be_bytes());
         out.extend_from_slice(&self.database_id.to_be_bytes());
         put_varint(&mut out, self.trees_allocated.into());
+        put_varint(&mut out, self.reserve.into());
         put_varint(&mut out, self.changes.len() as u64);
         for (id, change) in &self.changes {
             put_varint(&mut out, id.0.into());
@@ -91,8 +103,17 @@ impl Revision {
         self.changes.iter().map(|(_, change)| change.edits.len() + 16).sum()
     }
 
-    fn decode(number: u64, kind: Kind, bytes: &[u8]) -> Result<Revision> {
-        let mut reader = Reader(bytes);
+    /// Reads the copy whose parts are numbered from `first`.
+    fn decode(number: u64, first: u32, records: &[Keyed]) -> Result<Revision> {
+        let (mut bytes, mut last, first_key) = (Vec::new(), None, record::revision_key(number, first));
+        for (part, (_, record)) in (first..).zip(records.iter().skip_while(|(key, _)| *key < first_key)) {
+            last = Some(record::unseal(&record::revision_key(number, part), record, &mut bytes)?);
+            if matches!(last, Some((_, true))) {
+                break;
+            }
+        }
+        let Some((kind, true)) = last else { return Err(damaged("the end of a revision is missing")) };
+        let mut reader = Reader(&bytes);
         if let Some(features @ 1..) = reader.varint().map(|features| features & !KNOWN_FEATURES) {
             return Err(record::newer_format(format_args!("features {features:#x}")));
         }
@@ -102,7 +123,9 @@ impl Revision {
                 is_root: kind == Kind::Root,
                 commit_id: reader.fixed()?,
                 database_id: reader.fixed()?,
-                trees_allocated: reader.number()?,
+                is_damaged: false,
+                trees_allocated: reader.number().filter(|trees| *trees < u32::MAX / 2)?,
+                reserve: reader.number().filter(|parts| *parts <= MOST_PARTS)?,
                 changes: reader.list(|reader| Some((TreeId(reader.number()?), read_change(reader)?)))?,
                 garbage: reader.list(|reader| Garbage::read(reader).map(Rc::new))?,
             })
@@ -111,21 +134,20 @@ impl Revision {
     }
 
     /// The revisions in `records` from the newest root on, or all of them if none is a root.
-    pub fn decode_all(records: &[(Key, Vec<u8>)]) -> Result<Vec<Revision>> {
+    pub fn decode_all(records: &[Keyed]) -> Result<Vec<Revision>> {
         let mut revisions = Vec::new();
         // Newest first, so that whatever a lost commit left below the newest root is never read.
         for parts in records.chunk_by(|a, b| record::number_in(&a.0) == record::number_in(&b.0)).rev() {
             let number = record::number_in(&parts[0].0);
-            let (mut bytes, mut last) = (Vec::new(), None);
-            for (part, (_, record)) in (0..).zip(parts) {
-                last = Some(record::unseal(&record::revision_key(number, part), record, &mut bytes)?);
-                if matches!(last, Some((_, true))) {
-                    break;
-                }
-            }
-            let Some((kind, true)) = last else { return Err(damaged("the end of a revision is missing")) };
-            revisions.push(Revision::decode(number, kind, &bytes)?);
-            if kind == Kind::Root {
+            let unless_newer = |error: Error| if error.code() == Code::DataCorruption { Ok(()) } else { Err(error) };
+            let revision = Revision::decode(number, 0, parts)
+                .or_else(|error| unless_newer(error).and_then(|()| Revision::decode(number, SECOND_COPY, parts)))
+                .or_else(|error| {
+                    unless_newer(error).map(|()| Revision { number, is_damaged: true, ..Revision::default() })
+                })?;
+            let is_root = revision.is_root;
+            revisions.push(revision);
+            if is_root {
                 break;
             }
         }
@@ -136,14 +158,14 @@ impl Revision {
     /// Moves `state` to this revision in all but its trees.
     pub fn stamp(&self, state: &mut State) {
         if self.is_root {
-            (state.log_records, state.log_bytes) = (0, 0);
+            (state.log_records, state.log_bytes, state.lost_revisions) = (0, 0, 0);
             state.garbage.clear();
         } else {
             state.log_records += 1;
             state.log_bytes += self.log_bytes();
         }
         (state.revision, state.database_id) = (self.number, self.database_id);
-        state.trees_allocated = self.trees_allocated;
+        (state.trees_allocated, state.reserve) = (self.trees_allocated, self.reserve);
         state.garbage.extend(self.garbage.iter().cloned());
         state.unsaved_segments.clear();
     }
@@ -153,24 +175,32 @@ fn read_change(reader: &mut Reader) -> Option<Change> {
     let tag = reader.varint().filter(|tag| *tag <= WRITTEN)?;
     let mut written = None;
     if tag == WRITTEN {
-        let (bytes, count) = (reader.varint()?, reader.varint()?);
+        let (bytes, count) = (reader.varint()?, reader.varint().filter(|count| *count < MAX_COUNT)?);
         let root = if count > 0 { Some(Child { count, link: Link::Stored(Address::read(reader)?) }) } else { None };
-        written = Some(Tree { root, bytes, ..Tree::default() });
+        written = Some(Tree { root, bytes, written_bytes: bytes, ..Tree::default() });
     }
-    Some(Change { dropped: tag == DROPPED, written, sequence: reader.varint()?, edits: reader.counted()?.to_vec() })
+    let (sequence, edits) = (reader.varint().filter(|sequence| *sequence < 1 << 48)?, reader.counted()?);
+    let mut rest = Reader(edits);
+    while !rest.0.is_empty() {
+        read_edit(&mut rest)?;
+    }
+    Some(Change { dropped: tag == DROPPED, written, sequence, edits: edits.to_vec() })
 }
 
-/// Applies `revisions`, as [`Revision::decode_all`] gave them, to `view`.
+/// Applies `revisions`, as [`Revision::decode_all`] gave them, to `view`. Those that are lost are only counted.
 pub async fn replay(view: &mut View, revisions: Vec<Revision>) -> Result<()> {
     let state = Rc::make_mut(&mut view.state);
     // Edits wait until all revisions are seen, because a tree that was written later needs none of the earlier ones,
     // and the pages that they touched may be gone.
     let mut pending: Vec<(TreeId, Vec<u8>)> = Vec::new();
     for revision in revisions {
-        if revision.is_root {
+        let missing = revision.number.checked_sub(state.revision + 1);
+        state.lost_revisions += missing.ok_or_else(|| damaged("the log holds a record that is not ours"))?;
+        if revision.is_damaged {
+            (state.revision, state.lost_revisions) = (revision.number, state.lost_revisions + 1);
+            continue;
+        } else if revision.is_root {
             state.trees.clear();
-        } else if revision.number != state.revision + 1 {
-            return Err(damaged(&format!("revision {} is missing from the log", state.revision + 1)));
         }
         revision.stamp(state);
         for (id, change) in revision.changes {
@@ -199,17 +229,30 @@ pub async fn replay(view: &mut View, revisions: Vec<Revision>) -> Result<()> {
     Ok(())
 }
 
-async fn replay_edits(view: &mut View, tree: TreeId, edits: &[u8]) -> Result<()> {
+/// An edit of a damaged page is set aside, so that the damage spreads to no other page and the edit is not lost.
+pub async fn replay_edits(view: &mut View, id: TreeId, edits: &[u8]) -> Result<()> {
     let mut reader = Reader(edits);
-    while !reader.0.is_empty() {
-        let mut coming = reader;
-        let (key, value) = read_edit(&mut reader).ok_or_else(|| damaged("a log record is malformed"))?;
-        if view.get_cached(tree, key).is_none() {
-            let keys = std::iter::from_fn(|| Some(read_edit(&mut coming)?.0));
-            view.prefetch(tree, &mut keys.take(1024)).await;
+    while let (mut coming, Some((key, value))) = (reader, read_edit(&mut reader)) {
+        let edit = &coming.0[..coming.0.len() - reader.0.len()];
+        while let Err(address) = edit::apply(&view.pager, Rc::make_mut(&mut view.state).tree_mut(id), key, value) {
+            let error = match address {
+                Some(address) if view.pager.condemned.borrow().contains(&address) => damaged("a page is lost"),
+                Some(address) => {
+                    let mut keys = std::iter::from_fn(|| Some(read_edit(&mut coming)?.0)).take(1024);
+                    view.prefetch(id, &mut keys).await;
+                    let Err(error) = view.load(id, address, Vec::new()).await else { continue };
+                    error
+                }
+                None => too_deep(),
+            };
+            if error.code() != Code::DataCorruption {
+                return Err(error);
+            }
+            address.into_iter().for_each(|address| view.pager.condemn(address));
+            Rc::make_mut(&mut Rc::make_mut(&mut view.state).tree_mut(id).set_aside).extend_from_slice(edit);
+            break;
         }
-        view.edit(tree, key, value).await?;
-        view.pace(1 + value.map_or(0, <[u8]>::len) / 1024).await?;
+        view.pace(1 + edit.len() / 1024).await?;
     }
     Ok(())
 }

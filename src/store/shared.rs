@@ -3,12 +3,12 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
-use futures_util::lock::Mutex;
-
 use super::event::{EventKind, Listener};
+use super::gate::Gate;
 use super::lease::{Lease, Term};
-use super::pager::Pager;
-use super::record::{self, damaged};
+use super::pager::{Explain, Pager};
+use super::record;
+use super::reserve::Reserve;
 use super::revision::{Revision, replay};
 use super::state::State;
 use super::{Backend, Sharing, Signal, View};
@@ -39,12 +39,13 @@ pub struct Store {
     checked_in: Cell<Option<Term>>,
     /// Another tab has announced a revision since the last check.
     is_behind: Cell<bool>,
-    checking: Mutex<()>,
+    checking: Gate,
     checks_begun: Cell<u64>,
     checks_passed: Cell<u64>,
     on_change: OnceCell<Box<dyn Fn()>>,
     /// Garbage of revisions up to this one is deleted.
     pub(super) collected_through: Cell<u64>,
+    pub(super) reserve: Reserve,
     pub(super) listener: RefCell<Option<Listener>>,
 }
 
@@ -59,7 +60,8 @@ impl Store {
             is_loaded: Cell::new(false),
             checked_in: Cell::new(None),
             is_behind: Cell::new(false),
-            checking: Mutex::new(()),
+            checking: Gate::default(),
+            reserve: Reserve::default(),
             checks_begun: Cell::new(0),
             checks_passed: Cell::new(0),
             on_change: OnceCell::new(),
@@ -73,6 +75,7 @@ impl Store {
                     store.lease.hear(signal);
                     // A page that was hidden or frozen may have missed messages.
                     if matches!(signal, Signal::Committed | Signal::Hidden) {
+                        store.notice_closing();
                         store.is_behind.set(true);
                         store.tell_of_change();
                     }
@@ -89,6 +92,11 @@ impl Store {
     /// `listener` is called when there is, or may be, a newer view. It must not use the store before it returns.
     pub fn on_change(&self, listener: Box<dyn Fn()>) {
         let _ = self.on_change.set(listener);
+    }
+
+    /// `explain` is given each error about a damaged record, with the tree that the record belongs to.
+    pub fn on_damage(&self, explain: Explain) {
+        let _ = self.pager.explain.set(explain);
     }
 
     fn tell_of_change(&self) {
@@ -132,12 +140,24 @@ impl Store {
         Ok(self.last_known())
     }
 
-    fn is_connected(&self) -> bool {
+    /// The revision of [`Store::last_known`], and the connection that it came through.
+    pub(super) fn position(&self) -> (u64, u64) {
+        let current = self.current.borrow();
+        (current.revision, current.connection)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
         self.is_loaded.get() && self.pager.backend.is_open()
     }
 
     fn is_trusted(&self) -> bool {
         self.is_connected() && self.checked_in.get().is_some_and(|term| self.lease.term() == Some(term))
+    }
+
+    fn notice_closing(&self) {
+        if !self.pager.backend.is_open() {
+            self.lose_connection(error!(StorageDisconnected, "the browser closed the connection to storage"));
+        }
     }
 
     fn lose_connection(&self, error: Error) {
@@ -151,23 +171,20 @@ impl Store {
         self.checked_in.set(None);
     }
 
-    /// What to do about an error from work on `revision`: `Ok` means that it is worth starting again on a new view.
-    pub async fn diagnose(&self, error: Error, revision: u64) -> Result<()> {
+    /// `Ok` means that work which failed with `error` is worth starting again on a new view.
+    pub async fn recover(&self, error: Error) -> Result<()> {
         match error.code() {
-            Code::StorageDisconnected => self.lose_connection(error.clone()),
+            Code::StorageDisconnected => self.lose_connection(error),
             Code::StaleSnapshot => self.distrust(),
             _ => return Err(error),
         }
-        if self.view(Freshness::Latest).await?.revision() == revision && error.code() == Code::StaleSnapshot {
-            return Err(damaged(error.message()));
-        }
-        Ok(())
+        self.view(Freshness::Latest).await.map(drop)
     }
 
     /// Reads the revisions that other tabs have stored. Callers that wait together share one check.
     async fn catch_up(&self) -> Result<()> {
         let begun_before_call = self.checks_begun.get();
-        let _checking = self.checking.lock().await;
+        let _checking = self.checking.enter().await?;
         if self.is_trusted() || (self.checks_passed.get() > begun_before_call && self.is_connected()) {
             return Ok(());
         }
@@ -176,22 +193,16 @@ impl Store {
         self.lease.take_if_free().await;
         let term = self.lease.term();
         self.is_behind.set(false);
-        let (mut failures, mut missed_at) = (0, None);
-        loop {
-            let mut newest = 0;
-            match self.read_revisions(&mut newest).await {
-                Ok(()) => break,
-                Err(error) if error.code() == Code::StorageDisconnected && failures + 1 < CONNECTION_ATTEMPTS => {
-                    self.lose_connection(error);
-                    failures += 1;
-                }
-                // Replay misses a page when a later revision has replaced it meanwhile; otherwise it is lost.
-                Err(error) if error.code() == Code::StaleSnapshot => {
-                    if missed_at.replace(newest) == Some(newest) {
-                        return Err(damaged(error.message()));
-                    }
-                }
-                Err(error) => return Err(error),
+        let mut failures = 0;
+        while let Err(error) = self.read_revisions().await {
+            failures += u32::from(error.code() == Code::StorageDisconnected);
+            if error.code() == Code::StorageDisconnected {
+                self.lose_connection(error.clone());
+            }
+            // Replay misses a page only when a later revision has replaced it, so the next round gets further.
+            if !error.is_passing() || failures == CONNECTION_ATTEMPTS {
+                self.is_behind.set(true);
+                return Err(self.checking.fail(error));
             }
         }
         self.checked_in.set(term);
@@ -199,38 +210,50 @@ impl Store {
         Ok(())
     }
 
-    async fn read_revisions(&self, newest: &mut u64) -> Result<()> {
+    async fn read_revisions(&self) -> Result<()> {
         // Storage may have been cleared between two connections, so a new one starts from nothing.
         let is_new_connection = !self.is_connected();
         let mut view = self.last_known();
         if is_new_connection {
-            self.lose_connection(error!(StorageDisconnected, "the browser closed the connection to storage"));
+            self.notice_closing();
+            let connection = self.pager.connection.get() + 1;
+            self.pager.connection.set(connection);
             self.pager.backend.open().await?;
-            view.state = Rc::default();
+            view.state = Rc::new(State { connection, ..State::default() });
         }
         let records = self.pager.backend.scan(record::revision_keys(view.revision() + 1..u64::MAX)).await?;
         let revisions = Revision::decode_all(&records)?;
         drop(records);
-        if let Some(last) = revisions.last() {
-            *newest = last.number;
+        if !revisions.is_empty() {
             replay(&mut view, revisions).await?;
         }
-        if is_new_connection && view.state.database_id != self.current.borrow().database_id {
-            self.pager.cache.take();
-            if self.current.take().revision > 0 {
-                let error = error!(StorageCleared, "the database was cleared or deleted while it was open");
-                self.report(EventKind::StorageCleared, error);
-            }
-            self.collected_through.set(0);
+        if is_new_connection {
+            self.check_continuity(&view);
+            self.is_loaded.set(true);
         }
-        self.is_loaded.set(true);
         self.install(view.state);
         Ok(())
     }
 
+    /// Tells the app if storage no longer holds all that this tab knew before it connected again.
+    fn check_continuity(&self, stored: &View) {
+        let known = self.last_known();
+        let what = if !known.is_of_same_database(stored) {
+            "the database was cleared or deleted while it was open"
+        } else if stored.revision() < known.revision() {
+            "the browser lost the newest writes to the database while it was open"
+        } else {
+            return;
+        };
+        self.pager.cache.take();
+        self.collected_through.set(0);
+        self.report(EventKind::StorageCleared, Error::new(Code::StorageCleared, what));
+    }
+
     /// Makes `state` current, unless a later one already is.
     pub(super) fn install(&self, state: Rc<State>) {
-        if state.revision > self.current.borrow().revision {
+        let (revision, connection) = self.position();
+        if (state.connection, state.revision) > (connection, revision) {
             self.pager.set_dirty_bytes(state.dirty_bytes());
             let old = self.current.replace(state);
             let mut retired = self.retired.borrow_mut();

@@ -13,6 +13,14 @@ pub struct TreeId(pub u32);
 
 impl TreeId {
     pub const FIRST_ALLOCATED: TreeId = TreeId(16);
+
+    /// Its pages are stored twice, since whoever uses the store needs it to make sense of the other trees.
+    pub const MIRRORED: TreeId = TreeId(1);
+
+    /// The id under which the second copy of this tree's pages lies, if there is one.
+    pub(super) fn mirror(self) -> Option<TreeId> {
+        (self == TreeId::MIRRORED).then_some(TreeId(0))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -21,12 +29,16 @@ pub struct Tree {
     pub root: Option<Child>,
     /// Of all keys and values.
     pub bytes: u64,
+    /// The same, when its pages were last written.
+    pub written_bytes: u64,
     /// The last number that `Draft::next_in_sequence` gave.
     pub sequence: u64,
     /// An estimate of the memory in dirty pages. Not zero while the stored tree needs the log.
     pub dirty_bytes: usize,
     /// Stored pages that dirty ones have replaced. They become garbage when the tree is next written.
     pub replaced: Rc<Vec<Address>>,
+    /// Logged edits whose pages cannot be read. They go with the tree until it is rewritten.
+    pub set_aside: Rc<Vec<u8>>,
 }
 
 impl Tree {
@@ -41,6 +53,12 @@ pub struct State {
     pub revision: u64,
     /// Random, chosen by the first commit. Another id under our name means that storage was cleared.
     pub database_id: u64,
+    /// Which of this tab's connections it was read through.
+    pub connection: u64,
+    /// Revisions since the newest root that were damaged or missing, and so left out.
+    pub lost_revisions: u64,
+    /// Records in the reserve.
+    pub reserve: u32,
     /// Ordered by id.
     pub trees: Vec<(TreeId, Tree)>,
     pub trees_allocated: u32,

@@ -3,17 +3,21 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::page::{Child, Link, Page};
 use super::pager::{Pager, missing};
-use super::record::Address;
+use super::record::{self, Address, damaged};
 use super::state::State;
 use super::{Blob, BytesBlob, KeyRange, Record, Scan, SegmentId, TreeId};
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::host::Host;
 
 /// A real tree of 512-way branches is far shallower; only damage makes a cycle.
 pub(super) const MAX_DEPTH: usize = 40;
+
+type Reading<'a> = LocalBoxFuture<'a, Result<Rc<Page>>>;
 
 #[derive(Clone)]
 pub struct View {
@@ -23,6 +27,8 @@ pub struct View {
     pub deadline: Option<f64>,
     /// Set by whoever wants the work to stop now.
     pub interrupt: Option<Rc<Cell<bool>>>,
+    /// If there is one, a damaged page reads as empty and sets this.
+    pub skipped_damage: Option<Rc<Cell<bool>>>,
 }
 
 /// A value, which keeps its page in memory.
@@ -40,7 +46,7 @@ impl Entry {
 
 impl View {
     pub(super) fn new(pager: Rc<Pager>, state: Rc<State>) -> View {
-        View { pager, state, deadline: None, interrupt: None }
+        View { pager, state, deadline: None, interrupt: None, skipped_damage: None }
     }
 
     pub fn host(&self) -> &Rc<dyn Host> {
@@ -49,6 +55,11 @@ impl View {
 
     pub fn revision(&self) -> u64 {
         self.state.revision
+    }
+
+    /// How many log records were damaged or missing. If any were, the trees may disagree with each other.
+    pub fn lost_revisions(&self) -> u64 {
+        self.state.lost_revisions
     }
 
     /// Whether both show the very same state.
@@ -116,7 +127,7 @@ impl View {
         Ok(match self.root(tree).map(|link| self.pager.cached(link)) {
             None => None,
             Some(Ok(page)) => Some(page),
-            Some(Err(address)) => Some(Box::pin(self.pager.load(tree, address, Vec::new())).await?),
+            Some(Err(address)) => Some(self.load(tree, address, Vec::new()).await?),
         })
     }
 
@@ -139,7 +150,52 @@ impl View {
         };
         let stored = |child: &Child| if let Link::Stored(address) = child.link { Some(address) } else { None };
         let also = self.pager.worth_reading(&mut after.iter().chain(before.iter().rev()).filter_map(stored));
-        Box::pin(self.pager.load(tree, address, also)).await
+        self.load(tree, address, also).await
+    }
+
+    /// Brings a page into the cache, and `also` if they can be read.
+    pub(super) fn load(&self, tree: TreeId, address: Address, also: Vec<Address>) -> Reading<'_> {
+        self.read_page(tree, address, Some(also))
+    }
+
+    /// Without `also` it goes past the cache.
+    pub(super) fn read_page(&self, tree: TreeId, address: Address, mut also: Option<Vec<Address>>) -> Reading<'_> {
+        Box::pin(async move {
+            let mut copy = tree;
+            let error = loop {
+                let outcome = match &mut also {
+                    Some(also) => self.pager.load(copy, address, std::mem::take(also)).await,
+                    None => self.pager.fetch(copy, address).await,
+                };
+                match (outcome, copy.mirror()) {
+                    (Ok(page), _) => return Ok(page),
+                    (Err(error), Some(mirror)) if is_unreadable(&error) => copy = mirror,
+                    (Err(error), _) => break self.judge(tree, error).await,
+                }
+            };
+            match &self.skipped_damage {
+                Some(skipped) if error.code() == Code::DataCorruption => skipped.set(true),
+                _ => return Err(error),
+            }
+            Ok(Rc::default())
+        })
+    }
+
+    /// A record that is missing was deleted as garbage if there is a later revision, and is lost if there is none.
+    async fn judge(&self, tree: TreeId, mut error: Error) -> Error {
+        if error.code() == Code::StaleSnapshot {
+            match self.pager.backend.scan(record::revision_keys(self.revision() + 1..u64::MAX)).await {
+                Ok(later) if later.is_empty() && self.state.connection == self.pager.connection.get() => {
+                    error = damaged(error.message())
+                }
+                Ok(_) => {}
+                Err(failure) => return failure,
+            }
+        }
+        match self.pager.explain.get() {
+            Some(explain) if error.code() == Code::DataCorruption => explain(tree, error),
+            _ => error,
+        }
     }
 
     /// The leaf where `key` belongs, and how many entries the leaves before it hold if `counting`.
@@ -250,17 +306,24 @@ impl View {
     }
 
     pub async fn segments(&self, tree: TreeId, ids: &[SegmentId]) -> Result<Vec<Rc<dyn Blob>>> {
-        let records = self.pager.backend.read(ids.iter().map(|id| id.address().key(tree, 0)).collect()).await?;
+        let records = self.pager.backend.read(ids.iter().map(|id| id.address().key(tree, 0)).collect()).await;
         let unsaved = |id: &SegmentId| self.state.unsaved_segments.iter().find(|(_, at, _)| *at == id.address());
-        let blobs = ids.iter().zip(records).map(|(id, record)| match record {
+        let blob = |(id, record)| match record {
             Some(Record::Blob(blob)) => Ok(blob),
             Some(Record::Bytes(bytes)) => Ok(BytesBlob::shared(bytes)),
             None => unsaved(id).map(|(_, _, blob)| blob.clone()).ok_or_else(|| missing("file segment")),
-        });
-        blobs.collect()
+        };
+        match records.and_then(|records| ids.iter().zip(records).map(blob).collect()) {
+            Err(error) => Err(Box::pin(self.judge(tree, error)).await),
+            blobs => blobs,
+        }
     }
 }
 
-pub(super) fn too_deep() -> crate::error::Error {
-    super::record::damaged("a tree's pages form a cycle")
+fn is_unreadable(error: &Error) -> bool {
+    matches!(error.code(), Code::DataCorruption | Code::StaleSnapshot)
+}
+
+pub(super) fn too_deep() -> Error {
+    damaged("a tree's pages form a cycle")
 }

@@ -1,0 +1,192 @@
+//! Says what a damaged tree holds, finds damage, and saves what is left after it.
+
+use rustc_hash::FxHashMap;
+
+use super::{Catalog, Collection, CollectionWriter, Index, Record, RecordId, Settings, Slice};
+use super::{DIRECTORY, HISTORY, segments};
+use crate::error;
+use crate::error::{Code, Error, Result};
+use crate::store::{Draft, Scan, TreeId, View};
+use crate::value::{Doc, DocBuf};
+
+/// Where a repair puts documents that cannot stay where they were.
+const LOST_AND_FOUND: &str = "lost_and_found";
+
+/// What a repair gave up.
+#[derive(Default)]
+pub struct Losses {
+    pub documents: u64,
+    /// Documents that went to [`LOST_AND_FOUND`].
+    pub moved: u64,
+}
+
+impl Catalog {
+    /// Adds to an error about a record of `tree` what it belongs to, and the way out.
+    pub fn explain(&self, tree: TreeId, error: Error) -> Error {
+        let Some(collection) = self.owner(tree) else {
+            let what = match tree {
+                DIRECTORY => "the list of collections",
+                HISTORY => "the change history",
+                _ => "the database's own records",
+            };
+            return error!(DataCorruption, "{error}, in {what}; run {{ repairDatabase: 1 }} to save the rest");
+        };
+        let (name, index) = (&collection.name, collection.indexes.iter().find(|index| index.tree == tree));
+        let affected = DocBuf::build(|affected| {
+            affected.field("collection", name.as_str());
+            index.into_iter().for_each(|index| _ = affected.field("index", index.name.as_str()));
+        });
+        match index {
+            Some(Index { name: index, .. }) => {
+                error!(DataCorruption, "{error}, in the index '{index}' of '{name}'; {{ reIndex: '{name}' }} mends it")
+            }
+            None => error!(
+                DataCorruption,
+                "{error}, in the documents of '{name}'; read the rest with allowPartialResults, or keep only the rest \
+                 with {{ compact: '{name}', salvage: true }}"
+            ),
+        }
+        .with_extra(affected.into_bytes())
+    }
+
+    /// Makes the directory agree with the trees, as it may not after losing a revision or one of its own pages.
+    /// Documents whose collection is not listed get one of their own.
+    pub async fn adopt_strays(&self, draft: &mut Draft) -> Result<()> {
+        let mut strays = draft.trees();
+        let mut listed = Vec::new();
+        for collection in self.all(draft).await? {
+            // One collection has two names if its renaming was lost.
+            if listed.contains(&collection.tree) {
+                draft.delete(DIRECTORY, collection.name.as_bytes()).await?;
+            }
+            listed.push(collection.tree);
+            listed.extend(collection.indexes.iter().map(|index| index.tree));
+        }
+        strays.retain(|tree| *tree >= TreeId::FIRST_ALLOCATED && !listed.contains(tree));
+        for tree in strays {
+            // Only documents are numbered.
+            let mut unused = tree;
+            if draft.sequence(tree) > 0 {
+                let made =
+                    Collection::create(draft, &format!("{LOST_AND_FOUND}.{}", tree.0), Settings::default()).await?;
+                unused = made.tree;
+                Collection { tree, ..Collection::clone(&made) }.save(draft).await?;
+            }
+            draft.drop_tree(unused);
+        }
+        Ok(())
+    }
+
+    /// Keeps the documents that can be read, and builds the indexes anew.
+    pub async fn salvage(&self, draft: &mut Draft, old: &Collection, losses: &mut Losses) -> Result<()> {
+        let damage = draft.rewrite(old.tree).await?;
+        losses.documents += damage.entries;
+        segments::forget(draft, old.tree).await?;
+        let (mut scan, mut checked) = (Scan::all(old.tree), Segments::default());
+        while let Some(run) = scan.next(draft).await? {
+            for (id, bytes) in run.entries() {
+                let record = Record::read(bytes);
+                if checked.fault(draft, old.tree, record).await?.is_some() {
+                    draft.delete(old.tree, id).await?;
+                    losses.documents += 1;
+                } else if let Some(slice) = record.slice {
+                    segments::count(draft, old.tree, slice, true).await?;
+                }
+                draft.pace(1 + bytes.len() / 4096).await?;
+            }
+        }
+        let (mut collection, mut clashing) = (old.clone(), Vec::new());
+        for index in &mut collection.indexes {
+            draft.drop_tree(index.tree);
+            let built = old.build_index(draft, &Index { unique: false, ..index.clone() }).await?;
+            *index = Index { unique: index.unique, ..built };
+            if index.unique {
+                find_duplicates(draft, index.tree, &mut clashing).await?;
+            }
+        }
+        let (collection, now) = (collection.save(draft).await?, draft.host().now());
+        for id in clashing {
+            let Some(entry) = draft.get(old.tree, &id.0).await? else { continue };
+            let record = Record::read(entry.value());
+            let whole = record.assembled(draft, old.tree).await?;
+            CollectionWriter::open(draft, collection.clone(), now).await?.delete(id).await?;
+            let found = DocBuf::build(|found| {
+                found.field("_id", draft.host().random() as i64).field("collection", old.name.as_str());
+                found.field("document", whole.as_ref().map_or(record.doc, DocBuf::as_doc));
+            });
+            let refuge = self.get_or_create(draft, LOST_AND_FOUND).await?;
+            CollectionWriter::open(draft, refuge, now).await?.insert(found.as_doc()).await?;
+            losses.moved += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Of documents with one key, all but the newest: a lost delete brings back the older.
+async fn find_duplicates(view: &View, index: TreeId, older: &mut Vec<RecordId>) -> Result<()> {
+    let (mut scan, mut previous) = (Scan::all(index), Vec::new());
+    while let Some(run) = scan.next(view).await? {
+        for (entry, _) in run.entries() {
+            if previous.len() == entry.len() && previous.starts_with(&entry[..entry.len() - RecordId::LEN]) {
+                older.push(RecordId::ending(&previous));
+            }
+            entry.clone_into(&mut previous);
+        }
+        view.pace(run.len()).await?;
+    }
+    Ok(())
+}
+
+/// The size of each file segment that was read so far; `None` for one that is lost.
+#[derive(Default)]
+struct Segments(FxHashMap<[u8; 12], Option<usize>>);
+
+impl Segments {
+    /// What is wrong with a record, if anything.
+    async fn fault(&mut self, view: &View, tree: TreeId, record: Record<'_>) -> Result<Option<String>> {
+        if Doc::checked(record.doc.bytes()).is_err() {
+            return Ok(Some("a document is not BSON".into()));
+        }
+        let Some(Slice { segment, offset, len }) = record.slice else { return Ok(None) };
+        if !self.0.contains_key(&segment.0) {
+            let size = match async { view.segments(tree, &[segment]).await?[0].read().await }.await {
+                Err(error) if error.code() == Code::DataCorruption => None,
+                bytes => Some(bytes?.len()),
+            };
+            self.0.insert(segment.0, size);
+        }
+        let is_whole = self.0[&segment.0].is_some_and(|size| u64::from(offset) + u64::from(len) <= size as u64);
+        Ok(record.doc.get("files_id").filter(|_| !is_whole).map(|file| format!("part of the file {file} is lost")))
+    }
+}
+
+impl Collection {
+    /// Reads all that is stored of it, checks its indexes against its documents, and says what is wrong.
+    pub async fn faults(&self, view: &View) -> Result<Vec<String>> {
+        let mut faults = Vec::new();
+        let are_documents_sound = check_pages(view, self.tree, &mut faults).await? && {
+            let (mut scan, mut checked) = (Scan::all(self.tree), Segments::default());
+            while let Some(run) = scan.next(view).await? {
+                for (_, bytes) in run.entries() {
+                    let fault = checked.fault(view, self.tree, Record::read(bytes)).await?;
+                    faults.extend(fault.filter(|fault| faults.last() != Some(fault)));
+                    view.pace(1 + bytes.len() / 512).await?;
+                }
+            }
+            faults.is_empty()
+        };
+        for index in &self.indexes {
+            if check_pages(view, index.tree, &mut faults).await? && are_documents_sound {
+                faults.extend(self.check_index(view, index).await?);
+            }
+        }
+        Ok(faults)
+    }
+}
+
+/// Says whether all can be read.
+async fn check_pages(view: &View, tree: TreeId, faults: &mut Vec<String>) -> Result<bool> {
+    let damage = view.verify(tree).await?;
+    faults.extend(damage.first.iter().map(|error| format!("{} entries cannot be read: {error}", damage.entries)));
+    Ok(damage.first.is_none())
+}

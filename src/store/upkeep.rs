@@ -1,0 +1,129 @@
+//! What follows commits: checkpoints, and deleting garbage. A failure here loses nothing, as the log has every write.
+
+use std::rc::Rc;
+
+use super::garbage::{self, Garbage, OpenBatch};
+use super::{Draft, Effect, Store};
+use crate::error::{Code, Result};
+
+/// How much log, and how many dirty pages, opening may have to replay.
+struct LogLimits {
+    records: usize,
+    bytes: usize,
+    dirty_bytes: usize,
+}
+
+/// The reserve grows with the log, so this also bounds that.
+pub const MAX_LOG_BYTES: usize = 4 << 20;
+
+/// While writes keep coming, a checkpoint is put off until its cost is small beside theirs.
+const WHILE_BUSY: LogLimits = LogLimits { records: 4096, bytes: MAX_LOG_BYTES, dirty_bytes: usize::MAX };
+const WHEN_IDLE: LogLimits = LogLimits { records: 32, bytes: 64 << 10, dirty_bytes: 1 << 20 };
+
+/// While writes keep coming, garbage is deleted once there are this many pages of it.
+const GARBAGE_PAGES_WHILE_BUSY: usize = 512;
+
+/// How long garbage is kept for reads in other tabs, if any were heard from as recently.
+const GRACE_MILLIS: i64 = 3 * 60 * 1000;
+
+impl Store {
+    /// Does the checkpoint and the deleting that are due: all of it when `idle`, and otherwise only what cannot wait.
+    /// It takes turns of its own, so no draft may be open.
+    pub async fn maintain(&self, idle: bool) -> Result<()> {
+        // Connecting would make a deleted database again, and a checkpoint would hide a damaged log.
+        if !self.is_connected() || self.last_known().lost_revisions() > 0 {
+            return Ok(());
+        }
+        if self.is_short_of_room() {
+            Box::pin(self.tidy()).await;
+        }
+        if self.is_log_past(if idle { &WHEN_IDLE } else { &WHILE_BUSY }) {
+            Box::pin(self.truncate_log(idle)).await?;
+        }
+        let pages = |garbage: &Rc<Garbage>| garbage.records.len() + 64 * garbage.trees.len();
+        if idle || self.collectable(GRACE_MILLIS).iter().map(pages).sum::<usize>() >= GARBAGE_PAGES_WHILE_BUSY {
+            Box::pin(self.collect(GRACE_MILLIS)).await?;
+        }
+        if idle {
+            Box::pin(self.restore_reserve()).await?;
+        }
+        Ok(())
+    }
+
+    fn is_log_past(&self, limits: &LogLimits) -> bool {
+        let state = self.last_known().state;
+        state.log_records >= limits.records
+            || state.log_bytes >= limits.bytes
+            || (state.log_records > 0 && state.dirty_bytes() > limits.dirty_bytes.min(self.pager.budget / 2))
+    }
+
+    async fn truncate_log(&self, idle: bool) -> Result<()> {
+        // A root repeats the garbage that this tab has not deleted, which would pile up over short visits.
+        if !self.collectable(GRACE_MILLIS).is_empty() {
+            self.collect(GRACE_MILLIS).await?;
+        }
+        match self.checkpoint(idle).await {
+            Err(error) if error.code() == Code::QuotaExceeded => {
+                self.tidy().await;
+                if self.last_known().state.log_records == 0 { Ok(()) } else { Err(error) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Writes every dirty page and a root, and deletes the log. It takes a turn of its own.
+    /// While writes keep coming, the reserve is not worth trimming: the next log would need it again.
+    pub async fn checkpoint(&self, trims_reserve: bool) -> Result<()> {
+        let draft = self.begin().await.map(|mut draft| {
+            if draft.state.log_records > 0 && draft.lost_revisions() == 0 {
+                draft.end_log();
+                draft.trims_reserve = trims_reserve;
+            }
+            draft
+        });
+        self.commit_upkeep(draft).await
+    }
+
+    /// Ends a turn of upkeep. If it loses to another tab, that tab's upkeep does the work.
+    pub(super) async fn commit_upkeep(&self, draft: Result<Draft>) -> Result<()> {
+        let outcome = match draft {
+            Ok(draft) => self.store(draft, Effect::Shrinks).await.map(drop),
+            Err(error) => Err(error),
+        };
+        self.end_turn();
+        outcome
+    }
+
+    /// How long until garbage that was kept for other tabs can be deleted.
+    pub fn next_collection(&self) -> Option<f64> {
+        let newest = self.last_known().state.garbage.last()?.revision;
+        (newest > self.collected_through.get() && self.is_connected()).then_some(GRACE_MILLIS as f64)
+    }
+
+    /// The garbage that no view here needs, and that other tabs have had `grace` milliseconds to finish with.
+    fn collectable(&self, grace: i64) -> Vec<Rc<Garbage>> {
+        let is_recent = |time: i64| self.host().now().saturating_sub(time).saturating_abs() < grace;
+        let state = self.last_known().state;
+        let collected = state.garbage.partition_point(|garbage| garbage.revision <= self.collected_through.get());
+        let is_unused = |garbage: &&Rc<Garbage>| {
+            garbage.revision <= self.oldest_in_use()
+                && !(self.lease.company_heard_at().is_some_and(is_recent) && is_recent(garbage.time))
+        };
+        state.garbage[collected..].iter().take_while(is_unused).cloned().collect()
+    }
+
+    /// Deletes the [`Store::collectable`] garbage and the pages of dead batches. Says whether there were any.
+    pub async fn collect(&self, grace: i64) -> Result<bool> {
+        let (collectable, mut ranges) = (self.collectable(grace), Vec::new());
+        collectable.iter().for_each(|garbage| garbage.add_ranges(&mut ranges));
+        let (revision, connection) = self.position();
+        for batch in OpenBatch::dead(&self.pager, revision).await? {
+            batch.add_ranges(&mut ranges);
+        }
+        garbage::delete(&self.pager, connection, &ranges).await?;
+        if let Some(last) = collectable.last().filter(|_| self.position().1 == connection) {
+            self.collected_through.set(last.revision);
+        }
+        Ok(!ranges.is_empty())
+    }
+}
