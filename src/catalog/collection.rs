@@ -21,6 +21,8 @@ pub struct Collection {
     pub settings: Settings,
     /// The index on `_id` comes first.
     pub indexes: Vec<Index>,
+    /// Whether its writes enter the outbox.
+    pub is_synced: bool,
 }
 
 pub fn check_name(name: &str) -> Result<()> {
@@ -75,6 +77,9 @@ impl Collection {
                 entry.field("multikey", i64::from(index.multikey)).field("spec", index.spec.as_doc()).end();
             }
             entry.end();
+            if self.is_synced {
+                entry.field("synced", true);
+            }
         })
     }
 
@@ -102,6 +107,7 @@ impl Collection {
             uuid: uuid.ok_or_else(|| error!(DataCorruption, "stored data is damaged: the entry of '{name}'"))?,
             settings: Settings::parse(Fields::new(entry.need("options", Fields::doc)?, "options"), &context)?,
             indexes,
+            is_synced: entry.flag("synced")?,
         })
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::{Collection, DIRECTORY, Index, Settings, history, segments};
+use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, TreeId, View};
@@ -84,7 +85,7 @@ impl Collection {
         let on_id = Index::on_id(&Context { collation: settings.collation, ..Context::new(host) })?;
         let tree = draft.create_tree();
         let indexes = vec![Index { tree: draft.create_tree(), ..on_id }];
-        let collection = Collection { name: name.into(), tree, uuid, settings, indexes };
+        let collection = Collection { name: name.into(), tree, uuid, settings, indexes, is_synced: false };
         let details = |event: &mut Writer| {
             event.field("nsType", "collection").field("operationDescription", collection.settings.options.as_doc());
         };
@@ -100,6 +101,7 @@ impl Collection {
 
     /// `replaced` is the collection that has the new name now, if one does. It is dropped.
     pub async fn rename(&self, draft: &mut Draft, name: &str, replaced: Option<&Collection>) -> Result<Rc<Collection>> {
+        self.check_not_synced()?;
         let details = |event: &mut Writer| {
             event.field("to", name).begin_doc("operationDescription");
             replaced.into_iter().for_each(|replaced| _ = event.field("dropTarget", replaced.uuid()));
@@ -118,7 +120,16 @@ impl Collection {
         self.remove(draft).await
     }
 
+    /// Dropping or renaming could mean either this device or all of them.
+    fn check_not_synced(&self) -> Result<()> {
+        if self.is_synced {
+            bail!(IllegalOperation, "'{}' is synced: delete its documents everywhere, or unsync() it first", self.name);
+        }
+        Ok(())
+    }
+
     async fn remove(&self, draft: &mut Draft) -> Result<()> {
+        self.check_not_synced()?;
         draft.delete(DIRECTORY, self.name.as_bytes()).await?;
         segments::forget(draft, self.tree).await?;
         draft.drop_tree(self.tree);

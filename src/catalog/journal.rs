@@ -28,6 +28,8 @@ pub struct Written {
     pub new: Option<DocBuf>,
     pub is_replacement: bool,
     pub skips_validation: bool,
+    /// For the outbox: the operators that made the change.
+    pub intent: Option<Rc<DocBuf>>,
 }
 
 impl Written {
@@ -36,6 +38,7 @@ impl Written {
         change: Change,
         old: Option<Record>,
         skips_validation: bool,
+        intent: Option<Rc<DocBuf>>,
     ) -> Written {
         Written {
             collection,
@@ -43,6 +46,7 @@ impl Written {
             new: change.docs()[1].map(|new| new.to_buf()),
             is_replacement: matches!(change, Change::Replace { .. }),
             skips_validation,
+            intent,
         }
     }
 }

@@ -10,6 +10,7 @@ mod expiry;
 pub mod history;
 mod index;
 mod journal;
+pub mod outbox;
 mod record;
 mod repair;
 mod schema;
@@ -46,3 +47,21 @@ const HISTORY: TreeId = TreeId(4);
 
 /// What is switched on for the whole database, by name.
 const SETTINGS: TreeId = TreeId(5);
+
+/// Unconfirmed writes to synced collections, by number.
+pub const OUTBOX: TreeId = TreeId(6);
+
+/// For each document with such writes: the version that the server last confirmed, then the writes' numbers.
+pub const BASES: TreeId = TreeId(7);
+
+/// Writes that the server refused, until the app dismisses them.
+pub const REJECTED: TreeId = TreeId(8);
+
+/// The documents that the snapshot under way has not brought yet.
+pub const STALE: TreeId = TreeId(9);
+
+/// Files from the server that wait for their chunks.
+pub const DOWNLOADS: TreeId = TreeId(10);
+
+/// The client id, user and checkpoint of sync.
+pub const SYNC_STATE: TreeId = TreeId(11);

@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use super::history::{self, Change};
 use super::segments::{self, CHUNK_DATA, Slice};
-use super::{Collection, Record, RecordId, Written};
+use super::{Collection, Record, RecordId, Written, outbox};
+use crate::context::Context;
 use crate::error::Result;
 use crate::query::Keys;
 use crate::store::{Blob, Draft, Scan};
@@ -24,6 +25,12 @@ pub struct CollectionWriter<'d> {
     pub skips_validation: bool,
     /// In a transaction: where the changes that the caller asks for are noted.
     pub journal: Option<Rc<RefCell<Vec<Written>>>>,
+    /// Whether changes enter the outbox.
+    pub is_sent: bool,
+    /// For the outbox: the operators of the statement that is running.
+    pub intent: Option<Rc<DocBuf>>,
+    /// For what comes from the server, which has unique indexes of its own.
+    pub allows_duplicates: bool,
     is_watched: bool,
     /// For each index, the keys of the document before and after the change.
     keys: Vec<[Keys; 2]>,
@@ -44,6 +51,9 @@ impl<'d> CollectionWriter<'d> {
             collection,
             skips_validation: false,
             journal: None,
+            is_sent: false,
+            intent: None,
+            allows_duplicates: false,
             is_watched,
             keys,
             entry: Vec::new(),
@@ -51,7 +61,21 @@ impl<'d> CollectionWriter<'d> {
         if writer.collection.can_expire() {
             Box::pin(writer.delete_expired(now)).await?;
         }
+        writer.is_sent = writer.collection.is_synced;
         Ok(writer)
+    }
+
+    /// Call this before each statement, with the statement if it is an update.
+    #[inline]
+    pub fn intend(&mut self, update: Option<Doc>, now: i64) {
+        if self.is_sent {
+            self.intent = update.and_then(|update| outbox::intent(update, now)).map(Rc::new);
+        }
+    }
+
+    /// The context in which writes from the outbox are replayed.
+    pub fn context(&self) -> Context {
+        Context { collation: self.collection.settings.collation, ..Context::new(self.draft.host().clone()) }
     }
 
     /// `doc` has its `_id` first.
@@ -66,10 +90,10 @@ impl<'d> CollectionWriter<'d> {
         self.update_indexes(id).await?;
         self.record(Change::Insert(doc), None).await?;
         if self.collection.settings.capped.is_some() {
-            // Eviction follows from the insert, so a transaction's commit does its own.
-            let journal = self.journal.take();
+            // Eviction follows from the insert, so a transaction's commit does its own, and so does the server.
+            let (journal, is_sent) = (self.journal.take(), std::mem::take(&mut self.is_sent));
             Box::pin(self.evict()).await?;
-            self.journal = journal;
+            (self.journal, self.is_sent) = (journal, is_sent);
         }
         self.draft.pace(2 + record.len() / 512).await
     }
@@ -83,7 +107,8 @@ impl<'d> CollectionWriter<'d> {
     ) -> Result<()> {
         let (settings, tree, total) = (&self.collection.settings, self.collection.tree, data.size());
         let ranges = (0..total).step_by(size).map(|start| start..total.min(start + size));
-        if total < MIN_SEGMENT_BYTES || settings.capped.is_some() || settings.validates() || self.indexes_read_data() {
+        let needs_data = self.is_sent || settings.capped.is_some() || settings.validates() || self.indexes_read_data();
+        if total < MIN_SEGMENT_BYTES || needs_data {
             let bytes = data.read().await?;
             for (chunk, range) in (0..).map(chunk).zip(ranges) {
                 self.insert(segments::with_data(chunk.as_doc(), bytes.get(range).unwrap_or_default()).as_doc()).await?;
@@ -134,14 +159,30 @@ impl<'d> CollectionWriter<'d> {
     }
 
     async fn record(&mut self, change: Change<'_>, old: Option<Record<'_>>) -> Result<()> {
-        match &self.journal {
-            Some(journal) => {
-                journal.borrow_mut().push(Written::new(self.collection.clone(), change, old, self.skips_validation))
-            }
-            None if self.is_watched => Box::pin(history::record_change(self.draft, &self.collection, change)).await?,
-            None => {}
+        if let Some(journal) = &self.journal {
+            let written =
+                Written::new(self.collection.clone(), change, old, self.skips_validation, self.intent.clone());
+            journal.borrow_mut().push(written);
+            return Ok(());
+        }
+        if self.is_watched {
+            Box::pin(history::record_change(self.draft, &self.collection, change)).await?;
+        }
+        if self.is_sent {
+            Box::pin(self.send(change, old)).await?;
         }
         Ok(())
+    }
+
+    async fn send(&mut self, change: Change<'_>, old: Option<Record<'_>>) -> Result<()> {
+        let whole = match old {
+            Some(old) => old.assembled(self.draft, self.collection.tree).await?,
+            None => None,
+        };
+        let (old, context) = (whole.as_ref().map(DocBuf::as_doc).or(change.docs()[0]), self.context());
+        let intent = self.intent.as_deref().map(DocBuf::as_doc);
+        let details = |write: &mut _| outbox::describe(change, intent, &context, write);
+        outbox::add(self.draft, &self.collection.name, change.id(), old, &details).await
     }
 
     fn indexes_read_data(&self) -> bool {
@@ -163,7 +204,7 @@ impl<'d> CollectionWriter<'d> {
                     None => keys.clear(),
                 }
             }
-            let Some(new) = new.filter(|_| index.refuses_duplicates) else { continue };
+            let Some(new) = new.filter(|_| index.refuses_duplicates && !self.allows_duplicates) else { continue };
             for key in keys[AFTER].iter().filter(|key| !keys[BEFORE].contains(key)) {
                 if self.draft.has_prefix(index.tree, key).await? {
                     return Err(index.duplicate(&self.collection.name, new, key));

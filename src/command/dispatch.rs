@@ -6,7 +6,7 @@ use super::call::Call;
 use super::{Reply, changes, engine, live, migration, transaction};
 use super::{
     aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile, repair,
-    statistics, write,
+    statistics, sync, write,
 };
 use crate::error;
 use crate::error::{Error, Result};
@@ -84,6 +84,13 @@ commands! {
     Write "claimMigration" => migration::claim,
     Write "finishMigration" => migration::finish,
     Read "readFile" => gridfs::read_file,
+    Write "setSynced" => sync::configure,
+    Read "syncState" => sync::state,
+    Read "readOutbox" => sync::read_outbox,
+    Write "applyPage" => sync::apply_page,
+    Write "applyChunks" => sync::apply_chunks,
+    Read "listSync" => sync::list,
+    Write "dismissRejected" => sync::dismiss,
 }
 
 fn at_once(body: Result<Writer>) -> Result<LocalBoxFuture<'static, Reply>> {

@@ -68,6 +68,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
     let (mut before, mut after): (Option<DocBuf>, Option<DocBuf>) = (None, None);
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
+        writer.intend(Some(fields.doc), context.now);
         if let Some(&id) = find_targets(call, &writer, &query).await?.first() {
             let old = fetch(writer.draft, &writer.collection, id).await?;
             match &update {

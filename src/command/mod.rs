@@ -27,6 +27,7 @@ mod repair;
 mod reply;
 mod statements;
 mod statistics;
+mod sync;
 mod transaction;
 mod write;
 

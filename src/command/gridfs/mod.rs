@@ -11,6 +11,7 @@ pub use upload::{abort_upload, delete_abandoned, next_abandonment, put_part};
 
 use super::call::{Call, where_equal};
 use super::statements::find_targets;
+use crate::catalog::outbox;
 use crate::error::Result;
 use crate::store::{Draft, View};
 use crate::value::{Fields, Value, Writer};
@@ -37,6 +38,11 @@ async fn delete_where(call: &Call<'_>, draft: &mut Draft, name: &str, field: &st
     let Some(collection) = call.collection(draft, name).await? else { return Ok(0) };
     let mut writer = call.writer(draft, collection).await?;
     let targets = find_targets(call, &writer, &where_equal(&call.context, field, value)?).await?;
+    if field == "files_id" && writer.is_sent && writer.journal.is_none() && !targets.is_empty() {
+        // One write for all the chunks, and no copy of them: if the server keeps the file, it is downloaded again.
+        writer.is_sent = false;
+        outbox::append(writer.draft, name, value, &|write| _ = write.field("discard", true)).await?;
+    }
     for id in &targets {
         writer.delete(*id).await?;
     }

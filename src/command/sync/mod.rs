@@ -1,0 +1,138 @@
+//! The engine's half of sync: what to send, and what the server's answers do. `satcheldb/sync` carries the bytes.
+//!
+//! Any number of tabs may run these at once. A page of changes applies only to the state that it was asked for.
+
+mod pull;
+mod replica;
+
+pub use pull::{apply_chunks, apply_page};
+
+use super::call::Call;
+use super::collections::overlay;
+use crate::bail;
+use crate::catalog::{Collection, DOWNLOADS, OUTBOX, REJECTED, Record, SYNC_STATE, check_writable_name, outbox};
+use crate::error::Result;
+use crate::store::{Draft, KeyRange, Scan, View};
+use crate::value::{Doc, DocBuf, Fields, Value, Writer};
+
+/// A push stays under the megabyte that many proxies allow, unless one write or transaction is larger.
+const BATCH_BYTES: usize = 900 << 10;
+const BATCH_ENTRIES: u64 = 1000;
+
+async fn stored_state(view: &View) -> Result<DocBuf> {
+    Ok(view.get(SYNC_STATE, b"state").await?.map(|entry| Doc::trusted(entry.value()).to_buf()).unwrap_or_default())
+}
+
+/// Stores the next version of the state. Without a client id, it gets a new one.
+async fn change_state(draft: &mut Draft, changes: &[(&str, Value<'_>)]) -> Result<()> {
+    let mut state = overlay(stored_state(draft).await?.as_doc(), changes);
+    if !matches!(state.as_doc().get("client"), Some(Value::String(_))) {
+        let client = format!("{:016x}{:016x}", draft.host().random(), draft.host().random());
+        state = overlay(state.as_doc(), &[("client", client.as_str().into())]);
+    }
+    draft.next_in_sequence(SYNC_STATE);
+    draft.put(SYNC_STATE, b"state", state.as_doc().bytes()).await
+}
+
+/// `{ seq, stamp }` names the last write that the server has from this client id. False if this database never made it.
+async fn is_own_write(view: &View, counter: Fields<'_>) -> Result<bool> {
+    let number = counter.count("seq")?.unwrap_or(0);
+    let Some(entry) = outbox::entry(view, number).await? else { return Ok(number <= outbox::confirmed(view)) };
+    Ok(Fields::new(entry.as_doc(), "a write").integer("stamp")? == counter.integer("stamp")?)
+}
+
+/// Switches sync on or off for some collections. The documents that they have already are queued as inserts.
+pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let fields = call.allow(&["collections"])?;
+    let is_synced = fields.flag(call.name)?;
+    if !is_synced && draft.count(OUTBOX) > 0 {
+        bail!(IllegalOperation, "sync cannot be switched off while writes are unsent; flush() them first");
+    }
+    for name in fields.need("collections", Fields::array)?.values() {
+        let name = name.as_str().unwrap_or_default();
+        check_writable_name(name)?;
+        if call.collection(draft, name).await?.is_some_and(|known| known.is_synced) == is_synced {
+            continue;
+        }
+        let collection = call.engine.catalog.get_or_create(draft, name).await?;
+        let collection = call.writer(draft, collection).await?.collection;
+        let collection = Collection { is_synced, ..Collection::clone(&collection) }.save(draft).await?;
+        let mut scan = Scan::all(collection.tree);
+        while is_synced && let Some(run) = scan.next(draft).await? {
+            for (_, bytes) in run.entries() {
+                let record = Record::read(bytes);
+                let whole = record.assembled(draft, collection.tree).await?;
+                let doc = whole.as_ref().map_or(record.doc, DocBuf::as_doc);
+                let details = |write: &mut Writer| _ = write.field("insert", doc).field("adopt", true);
+                outbox::add(draft, name, replica::id_of(doc), None, &details).await?;
+                draft.pace(4 + doc.bytes().len() / 512).await?;
+            }
+        }
+        change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await?;
+    }
+    Ok(Writer::new())
+}
+
+pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
+    call.allow(&[])?;
+    let mut reply = Writer::new();
+    reply.extend(stored_state(view).await?.as_doc()).field("version", view.sequence(SYNC_STATE));
+    reply.field("confirmed", outbox::confirmed(view)).field("pending", view.count(OUTBOX));
+    reply.field("rejected", view.count(REJECTED)).field("downloads", view.count(DOWNLOADS)).begin_array("collections");
+    for collection in call.engine.catalog.all(view).await?.iter().filter(|collection| collection.is_synced) {
+        reply.item(collection.name.as_str());
+    }
+    reply.end();
+    Ok(reply)
+}
+
+/// The next writes after the server's counter, as BSON documents end to end. No transaction is cut in two.
+pub async fn read_outbox(call: &Call<'_>, view: &View) -> Result<Writer> {
+    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(view));
+    let (after, mut writes) = (counter.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
+    let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
+    let is_own = is_own_write(view, counter).await?;
+    while is_own && let Some(entry) = outbox::entry(view, last + 1).await? {
+        if left == 0 {
+            left = Fields::new(entry.as_doc(), "a write").count("span")?.unwrap_or(1).max(1);
+        }
+        writes.extend_from_slice(entry.as_doc().bytes());
+        (last, left) = (last + 1, left - 1);
+        if whole_bytes > 0 && (writes.len() > BATCH_BYTES || last - after > BATCH_ENTRIES) {
+            break;
+        } else if left == 0 {
+            whole_bytes = writes.len();
+        }
+        view.pace(1).await?;
+    }
+    let mut reply = Writer::new();
+    reply.field("after", after).field("confirmed", confirmed);
+    reply.field("writes", Value::Binary { subtype: 0, bytes: &writes[..whole_bytes] });
+    Ok(reply)
+}
+
+/// Some of the `"rejected"` writes or the `"downloads"`, from a key on, with the key to go on from.
+pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
+    let fields = call.allow(&["from"])?;
+    let tree =
+        if fields.word(call.name, &["rejected", "downloads"])? == Some("rejected") { REJECTED } else { DOWNLOADS };
+    let start = if let Some(Value::Binary { bytes, .. }) = fields.get("from") { bytes.to_vec() } else { Vec::new() };
+    let mut reply = Writer::new();
+    if let Some(run) = Scan::new(tree, KeyRange { start, end: None }, false).next(view).await? {
+        reply.field("next", Value::Binary { subtype: 0, bytes: &[run.entry(run.len() - 1).0, &[0]].concat() });
+        reply.begin_array("entries");
+        run.entries().for_each(|(_, entry)| _ = reply.item(Doc::trusted(entry)));
+        reply.end();
+    }
+    Ok(reply)
+}
+
+/// Forgets the rejected writes with these numbers.
+pub async fn dismiss(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    for number in call.allow(&[])?.need(call.name, Fields::array)?.values() {
+        let number = number.as_number().and_then(|number| number.to_exact_i64()).unwrap_or(0);
+        draft.delete(REJECTED, &number.to_be_bytes()).await?;
+        draft.pace(1).await?;
+    }
+    Ok(Writer::new())
+}
