@@ -13,10 +13,12 @@ pub struct Context {
     pub now: i64,
     /// The values of the command's `let` variables, by name. They are constants to whatever is compiled.
     pub variables: Option<Rc<DocBuf>>,
+    /// Whether a constant expression fails only once it is evaluated for a document, as in a pipeline update.
+    pub defers_errors: bool,
 }
 
 impl Context {
     pub fn new(host: Rc<dyn Host>) -> Self {
-        Context { now: host.now(), host, collation: Collation::BINARY, variables: None }
+        Context { now: host.now(), host, collation: Collation::BINARY, variables: None, defers_errors: false }
     }
 }

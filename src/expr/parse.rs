@@ -96,7 +96,11 @@ impl<'c> Parser<'c> {
         match self.fold(&node) {
             Ok(folded) => Ok(folded.unwrap_or(node)),
             // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
-            Err(_) if self.context_reads > context_reads => Ok(node),
+            Err(_) if self.context_reads > context_reads || self.context.defers_errors => Ok(node),
+            // The server never folds these.
+            Err(_) if matches!(&node, Node::Call(call) if matches!(call.operator.name, "$filter" | "$map" | "$reduce" | "$zip")) => {
+                Ok(node)
+            }
             Err(error) => Err(error),
         }
     }

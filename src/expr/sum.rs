@@ -103,6 +103,10 @@ impl Moments {
         }
     }
 
+    pub fn is_deviation_of_one(&self) -> bool {
+        self.takes_root && !self.is_sample && self.count == 1.0
+    }
+
     pub fn result(&self) -> Option<f64> {
         let degrees = Some(self.count - f64::from(self.is_sample)).filter(|&degrees| degrees > 0.0)?;
         let covariance = if (self.means.0 + self.means.1).is_finite() { self.products / degrees } else { f64::NAN };

@@ -43,6 +43,7 @@ impl Update {
             Value::Doc(doc) => Kind::Replacement(doc.to_buf()),
             Value::Array(_) if !array_filters.is_empty() => bail!(FailedToParse, "a pipeline cannot have arrayFilters"),
             Value::Array(stages) => {
+                let context = &Context { defers_errors: true, ..context.clone() };
                 Kind::Pipeline(stages.values().map(|stage| Stage::of_update(stage, context)).collect::<Result<_>>()?)
             }
             _ => bail!(FailedToParse, "an update is a document or a pipeline, not {update}"),

@@ -22,10 +22,11 @@ const OTHER_WAYS = [
   [engine('forceClassicEngine'), ...optimizers('alwaysOn')],
 ];
 
-const withoutIndexes = ({ command, ...rest }) => ({
-  ...rest,
-  command: command.update || command.delete ? command : { ...command, hint: { $natural: 1 } },
-});
+function withoutIndexes({ command, ...rest }) {
+  const hinted = (fields) => ({ ...fields, hint: { $natural: 1 } });
+  if (command.deletes) return { ...rest, command: { ...command, deletes: command.deletes.map(hinted) } };
+  return { ...rest, command: command.updates ? command : hinted(command) };
+}
 
 /** The same values, but the optimizer cannot see that they are constant, and so cannot reorder or drop anything. */
 function withoutConstants(value) {

@@ -56,6 +56,10 @@ impl Bounds {
         Ok(bounds)
     }
 
+    pub fn has_moving_start(&self) -> bool {
+        self.ends[0].is_some()
+    }
+
     pub fn around(&self, partition: &[Member], position: usize) -> Result<Range<usize>> {
         let start = self.ends[0].map_or(Ok(0), |offset| self.edge(partition, position, offset, false))?;
         let end = self.ends[1].map_or(Ok(partition.len()), |offset| self.edge(partition, position, offset, true))?;

@@ -184,7 +184,13 @@ impl Function {
                 *steps += 1;
                 feed(accumulator, position).and_then(|()| check_budget("a window", accumulator.bytes()))
             };
-            state.sliding.over(window, &empty, &mut feed, *collation)?.result(arena)
+            match state.sliding.over(window, &empty, &mut feed, *collation)? {
+                // The server's sliding version gives an int here.
+                Accumulator::Deviation(moments) if moments.is_deviation_of_one() && bounds.has_moving_start() => {
+                    Ok(Some(Value::Int32(0)))
+                }
+                accumulator => accumulator.result(arena),
+            }
         };
         match kind {
             Kind::Aggregate(aggregate) => {

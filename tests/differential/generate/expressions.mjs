@@ -206,7 +206,10 @@ const OPERATORS = {
     })),
     ...each('$zip', () => ({
       inputs: [array(), array()],
-      ...maybe(0.5, () => ({ useLongestLength: true, ...maybe(0.5, () => ({ defaults: [any(), any()] })) })),
+      ...maybe(0.5, () => ({
+        useLongestLength: true,
+        ...maybe(0.5, () => ({ defaults: some(2, 2, () => ({ $ifNull: [any(), null] })) })),
+      })),
     })),
     ...each('$map', () => ({ input: array(), in: within(['$$this', '$$this.k'], any) })),
     ...each('$map', () => ({ input: array(), as: 'e', arrayIndexAs: 'at', in: within(['$$e', '$$at'], any) })),

@@ -11,6 +11,12 @@ const input = () => (chance(0.8) ? reference() : { $let: { vars: {}, in: express
 const each = (names, make) => () => ({ [pick(words(names))]: make() });
 const inOrder = (path, sortBy) => ({ $set: { [path]: { $sortArray: { input: `$${path}`, sortBy } } } });
 
+const sortByNames = (paths) =>
+  sort(
+    paths.filter((path) => !/\d/.test(path)),
+    values.namedPath,
+  );
+
 const ACCUMULATORS = [
   each('$min $max $first $last $push', input),
   each('$min $max $first $last $push', input),
@@ -68,7 +74,7 @@ function lookup({ documents }) {
       pipeline: [{ $match: { $expr: test } }, { $project: { i: 1, w: '$$w' } }],
     };
   };
-  const plain = () => ({ pipeline: [{ $match: filter(documents) }, { $sort: sort() }, { $limit: 2 }] });
+  const plain = () => ({ pipeline: [{ $match: filter(documents) }, { $sort: sortByNames([]) }, { $limit: 2 }] });
   const how = oneOf(joined, joined, correlated, plain, () => ({ ...joined(), ...plain() }));
   return [{ $lookup: { from, ...how, as: 'j' } }, { $set: { j: '$j._id' } }, inOrder('j', 1)];
 }
@@ -143,7 +149,7 @@ const MIDDLE = [
   ({ documents }) => [{ $project: projection(documents, false) }],
   () => [reshaping()],
   ({ paths }) => [
-    { $sort: sort(paths) },
+    { $sort: sortByNames(paths) },
     ...some(1, 2, () => pick([{ $skip: between(0, 3) }, { $limit: between(1, 8) }])),
   ],
   () => [

@@ -153,9 +153,8 @@ export function projection(documents, isFind) {
 }
 
 /** It ends in `_id`, since the order of ties is not specified. */
-export function sort(paths = []) {
-  const path = () => (paths.length > 0 && chance(0.6) ? pick(paths) : values.path());
-  const first = path();
+export function sort(paths = [], otherPath = values.path) {
+  const first = paths.length > 0 && chance(0.6) ? pick(paths) : otherPath();
   return {
     [first]: values.direction(),
     ...maybe(0.3, () => ({ [pick(words('i n s t o.k'))]: values.direction() })),
