@@ -2,6 +2,7 @@
 //!
 //! Each module uses only those listed before it. `docs/architecture.md` follows one command through all of them.
 
+pub mod bytes;
 pub mod error;
 
 pub mod host;

@@ -56,7 +56,7 @@ impl Sorter {
     /// Whether an item with this key could be among the first, so that callers can skip building its payload.
     #[inline]
     pub fn admits(&self, key: &[u8]) -> bool {
-        self.threshold.is_none_or(|worst| key < self.key(&worst))
+        self.threshold.is_none_or(|worst| crate::bytes::compare(key, self.key(&worst)).is_lt())
     }
 
     pub fn push(&mut self, key: &[u8], payload: &[u8]) -> Result<()> {
@@ -88,7 +88,7 @@ impl Sorter {
 
     fn order(bytes: &[u8], a: &Item, b: &Item) -> Ordering {
         let key = |item: &Item| &bytes[item.start as usize..][..item.key_len as usize];
-        a.prefix.cmp(&b.prefix).then_with(|| key(a).cmp(key(b))).then(a.start.cmp(&b.start))
+        a.prefix.cmp(&b.prefix).then_with(|| crate::bytes::compare(key(a), key(b))).then(a.start.cmp(&b.start))
     }
 
     fn sort_rest(&mut self) {

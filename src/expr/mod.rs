@@ -96,6 +96,13 @@ impl Expr {
         self.0.node.evaluate(&Scope { root, meta, arena, context: &self.0.context, variables: None })
     }
 
+    /// The result, if the expression is only a field's name. That needs no arena, and cannot fail.
+    #[inline(always)]
+    pub fn read_field<'a>(&self, root: Doc<'a>) -> Option<Option<Value<'a>>> {
+        let [only] = self.as_path()?.parts() else { return None };
+        Some(root.get(&only.name))
+    }
+
     /// For `$redact`, where paths start at `$$CURRENT` and that is not the root.
     pub fn compile_with_current(spec: Value, context: &Context) -> Result<Expr> {
         let mut parser = Parser::new(context);

@@ -77,22 +77,34 @@ impl Numbering {
         (self.count() - 1, true)
     }
 
+    /// One numbering takes either values or keys, not both.
+    #[inline]
     pub fn add(&mut self, value: Value, collation: Collation) -> (usize, bool) {
-        let mut key = std::mem::take(&mut self.scratch);
-        key.clear();
-        key::write(value, collation, &mut key);
-        let added = self.add_key(&key);
-        self.scratch = key;
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let added = self.add_key(identity(value, collation, &mut scratch));
+        self.scratch = scratch;
         added
     }
 
     pub fn find(&self, value: Value, collation: Collation) -> Option<usize> {
-        self.find_key(&key::of(value, collation))
+        self.find_key(identity(value, collation, &mut Vec::new()))
     }
 
     pub fn find_key(&self, key: &[u8]) -> Option<usize> {
         self.numbers.get(key).copied()
     }
+}
+
+/// Bytes that are the same for equal values. Text stands for itself, and the rest starts with a byte that text lacks.
+#[inline(always)]
+fn identity<'a>(value: Value<'a>, collation: Collation, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    if let (Value::String(text) | Value::Symbol(text), Collation::BINARY) = (value, collation) {
+        return text.as_bytes();
+    }
+    scratch.clear();
+    scratch.push(0xFF);
+    key::write(value, collation, scratch);
+    scratch
 }
 
 /// An object under construction in which a later field replaces an earlier one of its name, in the same place.

@@ -134,10 +134,15 @@ impl Outputs {
     /// Keeps `bytes` in step with what the accumulators hold.
     #[inline]
     pub fn feed(&self, accumulators: &mut [Accumulator], doc: Doc, meta: &Meta, bytes: &mut usize) -> Result<()> {
-        let arena = Arena::new();
         for ((_, aggregate), accumulator) in self.0.iter().zip(accumulators) {
+            if let Accumulator::Sum(_) | Accumulator::Mean(_) = accumulator
+                && let Some(value) = aggregate.input.read_field(doc)
+            {
+                accumulator.add(value, aggregate.collation)?;
+                continue;
+            }
             *bytes -= accumulator.bytes();
-            aggregate.feed(accumulator, doc, meta, &arena)?;
+            aggregate.feed(accumulator, doc, meta, &Arena::new())?;
             *bytes += accumulator.bytes();
         }
         check_budget("a group", *bytes)
@@ -205,8 +210,14 @@ impl Group {
     /// Where the accumulators of this document's group start.
     #[inline]
     fn find(&mut self, doc: Doc, meta: &Meta) -> Result<usize> {
-        let arena = Arena::new();
-        let id = self.id.evaluate(doc, meta, &arena)?.unwrap_or(Value::Null);
+        let arena;
+        let id = if let Some(id) = self.id.read_field(doc) {
+            id
+        } else {
+            arena = Arena::new();
+            self.id.evaluate(doc, meta, &arena)?
+        };
+        let id = id.unwrap_or(Value::Null);
         let (number, is_new) = self.numbers.add(id, self.collation);
         if is_new {
             self.outputs.start(id, &mut self.accumulators)?;

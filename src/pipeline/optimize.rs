@@ -45,6 +45,7 @@ pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -
     let only_counts = matches!(rest.first(), Some(Step::Group(group)) if group.only_counts());
     let (mut stages, reads) = stages(rest);
     query.needs_chunk_data = reads.whole_document || reads.fields.iter().any(|field| **field == *CHUNK_DATA);
+    query.fields = (!reads.whole_document).then(|| reads.fields.into());
     stages.insert(0, Box::new(Scan::new(name, query, only_counts)));
     Ok(Run::new(stages, true))
 }

@@ -6,12 +6,16 @@
 mod choose;
 mod explain;
 mod geo;
+mod narrow;
+mod offer;
 mod ranked;
 mod rows;
 mod source;
 mod text;
 
 pub use rows::{Examined, Flow, Row, Rows, Visit};
+
+use std::rc::Rc;
 
 use crate::bail;
 use crate::catalog::Collection;
@@ -31,11 +35,13 @@ pub struct Query {
     pub collation: Collation,
     /// Whether the caller reads the `data` of GridFS chunks, which lies outside their records.
     pub needs_chunk_data: bool,
+    /// If the caller reads only these top-level fields, it may be given documents without the others.
+    pub fields: Option<Rc<[Box<str>]>>,
 }
 
 impl Query {
     pub fn new(filter: Filter, collation: Collation) -> Query {
-        Query { filter, sort: None, hint: None, skip: 0, limit: None, collation, needs_chunk_data: true }
+        Query { filter, sort: None, hint: None, skip: 0, limit: None, collation, needs_chunk_data: true, fields: None }
     }
 
     /// Takes a command's `sort`, which may be `{ $natural: 1 }`. Call it after setting the hint.

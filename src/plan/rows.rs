@@ -1,9 +1,12 @@
 //! Runs a plan. [`Rows`] holds no page and no view, so it can stop after any document and go on in a later revision.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::Query;
 use super::choose::{Access, Plan, choose};
+use super::narrow::Narrowing;
+use super::offer::Offer;
 use super::ranked::Ranking;
 use super::source::{Ids, may_repeat};
 use crate::bail;
@@ -13,7 +16,6 @@ use crate::expr::Meta;
 use crate::query::Filter;
 use crate::sorter::Sorter;
 use crate::store::{KeyRange, Scan, View};
-use crate::value::DocBuf;
 
 pub struct Row<'a> {
     pub id: RecordId,
@@ -48,6 +50,8 @@ pub struct Rows {
     pub(super) plan: Plan,
     source: Source,
     ranking: Option<Box<Ranking>>,
+    /// Decided when the scan starts, and again when `test` changes.
+    narrowing: OnceCell<Option<Narrowing>>,
     /// What each document from the source must match.
     test: Filter,
     reads_chunk_data: bool,
@@ -90,6 +94,7 @@ impl Rows {
             plan,
             source,
             ranking,
+            narrowing: OnceCell::new(),
         })
     }
 
@@ -130,6 +135,7 @@ impl Rows {
         // Sorted ones have been through the filter already, and must not be sampled twice.
         conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.is_random());
         self.test = and(Filter::all(conjuncts), current.unexpired(view, now).await?);
+        self.narrowing.take();
         Ok(())
     }
 
@@ -159,6 +165,7 @@ impl Rows {
     /// The ids of all rows, for a write that must not see its own changes.
     pub async fn ids(&mut self, view: &View) -> Result<Vec<RecordId>> {
         let mut ids = Vec::new();
+        self.query.fields = Some(Rc::default());
         let mut collect = |row: Row| {
             ids.push(row.id);
             Ok(Flow::More)
@@ -179,7 +186,7 @@ impl Rows {
                 }
             }
             _ => {
-                self.must_sort = false;
+                (self.must_sort, self.query.fields) = (false, Some(Rc::default()));
                 let mut tally = |_: Row| {
                     count += 1;
                     Ok(Flow::More)
@@ -201,7 +208,10 @@ impl Rows {
             sort.write_key_with(row.record.doc, &row.meta, &mut key)?;
             sorter.push(&key, &row.id.0).map(|()| Flow::More)
         };
-        self.each_match(view, &mut push).await?;
+        let fields = self.query.fields.replace(sort.reads().fields.clone().into());
+        let outcome = self.each_match(view, &mut push).await;
+        self.query.fields = fields;
+        outcome?;
         self.source = Source::Ids(Ids::from_sorter(sorter));
         (self.test, self.must_sort, self.has_sorted) = (Filter::ALWAYS, false, true);
         Ok(())
@@ -249,65 +259,22 @@ impl Rows {
 
     /// The source moves past a document only once it has been dealt with, so a missing page loses none.
     async fn each_of_source(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
-        let (tree, counted) = (self.collection.tree, u64::from(!self.has_sorted));
-        let mut offer = |id, record: Record, whole: Option<DocBuf>| {
-            self.examined.docs += counted;
-            let record = Record { doc: whole.as_ref().map_or(record.doc, DocBuf::as_doc), ..record };
-            if !self.test.matches(record.doc)? {
-                return Ok(Flow::More);
-            }
-            let meta = self.ranking.as_ref().map_or(Ok(Meta::NONE), |ranking| ranking.meta(id, record.doc))?;
-            visit(Row { id, record, meta })
-        };
-        match &mut self.source {
+        let (tree, ranking) = (self.collection.tree, self.ranking.as_deref());
+        let mut offer = Offer { test: &self.test, ranking, visit, view, docs: 0, keys: 0 };
+        let ended = match &mut self.source {
             Source::Collection(scan) => {
-                while let Some(run) = scan.peek(view).await? {
-                    let (mut done, mut flow, mut must_breathe) = (0, Flow::More, false);
-                    while done < run.len() && flow == Flow::More && !must_breathe {
-                        let (key, bytes) = run.entry(done);
-                        let (record, mut whole) = (Record::read(bytes), None);
-                        if record.slice.is_some() && self.reads_chunk_data {
-                            scan.pass(&run, done);
-                            whole = record.assembled(view, tree).await?;
-                        }
-                        flow = offer(RecordId::ending(key), record, whole)?;
-                        done += 1;
-                        must_breathe = view.count_steps(1 + bytes.len() / 4096);
-                    }
-                    scan.pass(&run, done);
-                    if flow == Flow::Enough {
-                        return Ok(false);
-                    } else if must_breathe {
-                        view.breathe().await?;
-                    }
-                }
+                let narrowing = self.narrowing.get_or_init(|| {
+                    Narrowing::new(view, tree, &self.test, self.query.fields.as_deref()).filter(|_| ranking.is_none())
+                });
+                offer.scanned(tree, scan, narrowing.as_ref(), self.reads_chunk_data).await
             }
-            Source::Ids(ids) => {
-                while let Some(id) = ids.peek(view).await? {
-                    let entry = match view.get_cached(tree, &id.0) {
-                        _ if ids.was_used(id) => None,
-                        Some(entry) => entry,
-                        None => {
-                            Box::pin(view.prefetch(tree, &mut ids.queue.iter().map(|id| &id.0[..]))).await;
-                            Box::pin(view.get(tree, &id.0)).await?
-                        }
-                    };
-                    let (record, mut whole) = (entry.as_ref().map(|entry| Record::read(entry.value())), None);
-                    if let Some(record) = record.filter(|_| self.reads_chunk_data) {
-                        whole = record.assembled(view, tree).await?;
-                    }
-                    ids.use_up(id);
-                    self.examined.keys += counted;
-                    if let Some(record) = record
-                        && offer(id, record, whole)? == Flow::Enough
-                    {
-                        return Ok(false);
-                    }
-                    view.pace(1 + record.map_or(0, |record| record.doc.bytes().len() / 4096)).await?;
-                }
-            }
+            Source::Ids(ids) => offer.listed(tree, ids, self.reads_chunk_data).await,
+        };
+        if !self.has_sorted {
+            self.examined.docs += offer.docs;
+            self.examined.keys += offer.keys;
         }
-        Ok(true)
+        ended
     }
 }
 

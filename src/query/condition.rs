@@ -245,7 +245,7 @@ impl Condition {
         if (*comparison, element.kind, expected.kind, self.collation)
             == (Comparison::Eq, Type::String, Type::String, Collation::BINARY)
         {
-            return element.payload() == expected.payload();
+            return crate::bytes::same(element.payload(), expected.payload());
         }
         operand.order_of(element, self.collation).is_some_and(|order| comparison.passes(order))
     }

@@ -1,7 +1,5 @@
 //! The integers and byte strings that pages and revisions are made of.
 
-use std::cmp::Ordering;
-
 /// LEB128: seven bits a byte, low bits first.
 #[inline]
 pub fn put_varint(out: &mut Vec<u8>, mut n: u64) {
@@ -14,7 +12,7 @@ pub fn put_varint(out: &mut Vec<u8>, mut n: u64) {
 
 pub fn put_counted(out: &mut Vec<u8>, bytes: &[u8]) {
     put_varint(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
+    crate::bytes::append(out, bytes);
 }
 
 /// Every method gives `None` where the bytes run out.
@@ -22,7 +20,6 @@ pub fn put_counted(out: &mut Vec<u8>, bytes: &[u8]) {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
         let (mut n, mut shift) = (0, 0);
         loop {
@@ -35,7 +32,6 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
         self.varint()?.try_into().ok()
     }
@@ -46,8 +42,19 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn counted(&mut self) -> Option<&'a [u8]> {
-        let len = self.number::<usize>()?;
+        // Keys, and most values, need no more than two bytes for their length.
+        let len;
+        (len, self.0) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (usize::from(low), rest),
+            [low, high @ ..0x80, ref rest @ ..] => (usize::from(low & 0x7F) | usize::from(high) << 7, rest),
+            _ => self.long_length()?,
+        };
         self.0.split_off(..len)
+    }
+
+    #[inline(never)]
+    fn long_length(mut self) -> Option<(usize, &'a [u8])> {
+        Some((self.number()?, self.0))
     }
 
     /// A count, then that many items.
@@ -58,18 +65,4 @@ impl<'a> Reader<'a> {
         }
         Some(items)
     }
-}
-
-/// The order of `[u8]`, eight bytes at a time: wasm's `memcmp` takes them one by one.
-#[inline]
-pub fn compare_keys(mut a: &[u8], mut b: &[u8]) -> Ordering {
-    while let (Some((x, a_rest)), Some((y, b_rest))) = (a.split_first_chunk::<8>(), b.split_first_chunk::<8>()) {
-        let differing = u64::from_le_bytes(*x) ^ u64::from_le_bytes(*y);
-        if differing != 0 {
-            let at = differing.trailing_zeros() as usize / 8;
-            return x[at].cmp(&y[at]);
-        }
-        (a, b) = (a_rest, b_rest);
-    }
-    a.iter().zip(b).find(|(x, y)| x != y).map_or(a.len().cmp(&b.len()), |(x, y)| x.cmp(y))
 }

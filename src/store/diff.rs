@@ -4,10 +4,10 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use super::bytes::compare_keys;
 use super::page::{Child, Link, Page};
 use super::view::{MAX_DEPTH, too_deep};
 use super::{TreeId, View};
+use crate::bytes;
 use crate::error::Result;
 
 /// One view's entries that are still to be compared, in order: the rest of a leaf, then whole subtrees.
@@ -82,8 +82,8 @@ impl View {
                 (None, None) => return Ok(()),
                 (Some((_, gone)), None) => (Ordering::Less, [Some(gone), None]),
                 (None, Some((_, added))) => (Ordering::Greater, [None, Some(added)]),
-                (Some(a), Some(b)) => match compare_keys(a.0, b.0) {
-                    Ordering::Equal if compare_keys(a.1, b.1).is_eq() => (Ordering::Equal, [None, None]),
+                (Some(a), Some(b)) => match bytes::compare(a.0, b.0) {
+                    Ordering::Equal if bytes::same(a.1, b.1) => (Ordering::Equal, [None, None]),
                     order => (order, [order.is_le().then_some(a.1), order.is_ge().then_some(b.1)]),
                 },
             };

@@ -16,7 +16,7 @@ use crate::error::Result;
 const BYTES_PER_TRANSACTION: usize = 4 << 20;
 
 /// A tree with more edits than this in one commit has its pages written instead of its edits logged.
-const MAX_LOGGED_BYTES: usize = 2 << 20;
+const MAX_LOGGED_BYTES: usize = 8 << 20;
 
 const MAX_PRIVATE_BYTES: usize = 256 << 20;
 

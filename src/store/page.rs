@@ -4,10 +4,12 @@
 //! never consulted. An entry too large for a page gets a page to itself, so keys and values have no limit of their own.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::bytes::{Reader, compare_keys, put_counted, put_varint};
+use super::bytes::{Reader, put_counted, put_varint};
+use super::heads::Heads;
 use super::record::{Address, Kind, PART_BYTES};
 
 /// Keeps a branch cheap to copy, which every commit does.
@@ -48,6 +50,8 @@ pub struct Page {
     pub children: Vec<Child>,
     /// The position after the latest insert, to notice ascending runs.
     after_last_insert: usize,
+    /// Set from when the page is stored until it is next changed.
+    heads: OnceCell<Option<Heads>>,
 }
 
 impl Clone for Page {
@@ -59,7 +63,7 @@ impl Clone for Page {
             copy
         }
         let (data, offsets) = (with_room(&self.data, 1024), with_room(&self.offsets, 8));
-        Page { data, offsets, children: self.children.clone(), ..*self }
+        Page { data, offsets, children: self.children.clone(), heads: OnceCell::new(), ..*self }
     }
 }
 
@@ -78,7 +82,25 @@ impl Page {
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Page>() + self.data.capacity() + 4 * self.offsets.capacity() + size_of_val(&self.children[..])
+        let tables = 4 * (self.offsets.capacity() + self.len());
+        size_of::<Page>() + self.data.capacity() + tables + size_of_val(&self.children[..])
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        self.live
+    }
+
+    /// A branch's first key is stale, and counts as below everything.
+    #[inline(always)]
+    fn first_searched(&self) -> usize {
+        usize::from(!self.is_leaf())
+    }
+
+    /// Readies a page that is not expected to change for being searched.
+    pub fn settle(&self) {
+        let first = self.first_searched();
+        self.heads
+            .get_or_init(|| (self.len() > first).then(|| Heads::new(self.len() - first, |at| self.key(first + at))));
     }
 
     #[inline(always)]
@@ -86,15 +108,22 @@ impl Page {
         Reader(&self.data[self.offsets[position] as usize..])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, position: usize) -> &[u8] {
         self.reader(position).counted().unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, position: usize) -> (&[u8], &[u8]) {
         let mut reader = self.reader(position);
         (reader.counted().unwrap_or_default(), reader.counted().unwrap_or_default())
+    }
+
+    /// Starts bringing an entry into the processor's cache.
+    #[inline(always)]
+    pub fn touch(&self, position: usize) {
+        let start = self.offsets[position] as usize;
+        std::hint::black_box([0, 64].map(|ahead| self.data.get(start + ahead).copied()));
     }
 
     /// The entry as it is encoded.
@@ -106,12 +135,21 @@ impl Page {
 
     /// Like `binary_search`: where `key` is, or where it would go.
     pub fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        // A branch's first key is stale, and below everything.
-        let (mut low, mut high) = (usize::from(!self.is_leaf()), self.len());
+        let first = self.first_searched();
+        let (mut low, mut high) = match self.heads.get() {
+            Some(Some(heads)) => {
+                let candidates = heads.candidates(key);
+                if candidates.len() == 1 && heads.is_decisive_for(key) {
+                    return Ok(first + candidates.start);
+                }
+                (first + candidates.start, first + candidates.end)
+            }
+            _ => (first, self.len()),
+        };
         // The last key goes first, because most inserts are appends.
         let mut middle = high.saturating_sub(1);
         while low < high {
-            match compare_keys(self.key(middle), key) {
+            match crate::bytes::compare(self.key(middle), key) {
                 std::cmp::Ordering::Less => low = middle + 1,
                 std::cmp::Ordering::Equal => return Ok(middle),
                 std::cmp::Ordering::Greater => high = middle,
@@ -136,6 +174,7 @@ impl Page {
     }
 
     pub fn insert(&mut self, position: usize, key: &[u8], value: &[u8]) {
+        self.heads.take();
         let needed = key.len() + value.len() + 10;
         if self.data.capacity() - self.data.len() < needed {
             self.make_room(needed);
@@ -159,6 +198,7 @@ impl Page {
     }
 
     pub fn remove(&mut self, position: usize) {
+        self.heads.take();
         self.live -= self.span(position).len();
         self.offsets.remove(position);
     }
@@ -222,12 +262,13 @@ impl Page {
 
     /// Appends entries of `other`, which are all above ours.
     pub fn copy_entries(&mut self, other: &Page, positions: Range<usize>) {
+        self.heads.take();
         self.children.extend_from_slice(other.children.get(positions.clone()).unwrap_or_default());
         self.offsets.reserve(positions.len());
         for position in positions {
             let entry = &other.data[other.span(position)];
             self.offsets.push(self.data.len() as u32);
-            self.data.extend_from_slice(entry);
+            crate::bytes::append(&mut self.data, entry);
             self.live += entry.len();
         }
     }
@@ -256,7 +297,7 @@ impl Page {
             let offset = bytes.len() - reader.0.len();
             let key = reader.counted()?;
             // Scans would not end on keys that are out of order. A branch's first key is stale.
-            if previous.is_some_and(|previous| compare_keys(previous, key).is_ge()) {
+            if previous.is_some_and(|previous| crate::bytes::compare(previous, key).is_ge()) {
                 return None;
             }
             previous = Some(key).filter(|_| kind == Kind::Leaf || offset > 0);

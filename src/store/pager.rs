@@ -7,6 +7,7 @@ use futures_util::future::LocalBoxFuture;
 use rustc_hash::FxHashSet;
 
 use super::cache::Cache;
+use super::extracts::Extracts;
 use super::gate::Gate;
 use super::page::{Link, Page};
 use super::record::{self, Address, PART_BYTES};
@@ -26,7 +27,8 @@ pub struct Pager {
     pub backend: Rc<dyn Backend>,
     pub pace: Pace,
     pub cache: RefCell<Cache>,
-    /// For cached and dirty pages together.
+    pub extracts: RefCell<Extracts>,
+    /// For cached pages, dirty pages and extracts together.
     pub budget: usize,
     dirty_bytes: Cell<usize>,
     /// One read at a time, so that a crowd of commands that miss the same page reads it once.
@@ -47,6 +49,7 @@ impl Pager {
             host,
             backend,
             cache: RefCell::default(),
+            extracts: RefCell::default(),
             budget,
             dirty_bytes: Cell::new(0),
             reading: Gate::default(),
@@ -66,16 +69,22 @@ impl Pager {
     }
 
     fn cache_budget(&self) -> usize {
-        self.budget.saturating_sub(self.dirty_bytes.get())
+        self.budget.saturating_sub(self.dirty_bytes.get() + self.extracts.borrow().bytes())
+    }
+
+    /// Drops cached pages until all is within the budget.
+    pub fn trim(&self) {
+        self.cache.borrow_mut().shrink_to(self.cache_budget());
     }
 
     /// Makes way for this many bytes of dirty pages.
     pub fn set_dirty_bytes(&self, bytes: usize) {
         self.dirty_bytes.set(bytes);
-        self.cache.borrow_mut().shrink_to(self.cache_budget());
+        self.trim();
     }
 
     pub fn keep(&self, address: Address, page: Rc<Page>) {
+        page.settle();
         self.cache.borrow_mut().insert(address, page, self.cache_budget());
     }
 

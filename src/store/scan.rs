@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::extracts::Cut;
 use super::page::Page;
 use super::view::{MAX_DEPTH, too_deep};
 use super::{TreeId, View};
@@ -54,13 +55,28 @@ impl Run {
     }
 
     /// The key and value of the run's `index`th entry.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, index: usize) -> (&[u8], &[u8]) {
         self.page.entry(if self.backward { self.positions.end - 1 - index } else { self.positions.start + index })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         (0..self.len()).map(|index| self.entry(index))
+    }
+
+    /// The same entries with their values cut down, if that is worth keeping. `name` stands for what `cut` does.
+    pub fn extract(&self, view: &View, tree: TreeId, name: &str, cut: Cut) -> Option<Run> {
+        let page = view.pager.extracts.borrow_mut().of(tree, name, &self.page, cut, view.pager.budget / 4)?;
+        view.pager.trim();
+        Some(Run { page, positions: self.positions.clone(), ..*self })
+    }
+}
+
+impl View {
+    /// Notes a scan that could use the extracts of this name, and says whether it should.
+    pub fn expects_extracts(&self, tree: TreeId, name: &str) -> bool {
+        // They last only as long as their leaves stay cached.
+        self.bytes(tree) < self.pager.budget as u64 / 3 * 2 && self.pager.extracts.borrow_mut().note_scan(tree, name)
     }
 }
 

@@ -33,8 +33,8 @@ pub struct View {
 
 /// A value, which keeps its page in memory.
 pub struct Entry {
-    page: Rc<Page>,
-    position: usize,
+    pub(super) page: Rc<Page>,
+    pub(super) position: usize,
 }
 
 impl Entry {

@@ -39,7 +39,13 @@ impl<'a> Doc<'a> {
 
     /// The first field of this name.
     pub fn element(self, name: &str) -> Option<Element<'a>> {
-        self.iter().find(|element| same_name(element.name.as_bytes(), name.as_bytes()))
+        let mut rest = self.0.get(4..)?;
+        loop {
+            let element = take_element(&mut rest)?;
+            if crate::bytes::same(element.name.as_bytes(), name.as_bytes()) {
+                return Some(element);
+            }
+        }
     }
 
     #[inline]
@@ -50,12 +56,6 @@ impl<'a> Doc<'a> {
     pub fn to_buf(self) -> DocBuf {
         DocBuf(self.0.to_vec())
     }
-}
-
-/// Names are short and mostly differ early, so this beats a call to `memcmp`.
-#[inline]
-fn same_name(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).all(|(x, y)| x == y)
 }
 
 impl<'a> IntoIterator for Doc<'a> {
@@ -73,27 +73,38 @@ pub struct Elements<'a>(&'a [u8]);
 impl<'a> Iterator for Elements<'a> {
     type Item = Element<'a>;
 
-    #[inline(always)]
     fn next(&mut self) -> Option<Element<'a>> {
-        let (&tag, rest) = self.0.split_first()?;
-        let kind = Type::from_tag(tag)?;
-        let (name, rest) = split_cstring(rest)?;
-        let (payload, rest) = rest.split_at_checked(payload_len(kind, rest)?)?;
-        self.0 = rest;
-        Some(Element { kind, name: text(name), payload })
+        take_element(&mut self.0)
     }
+}
+
+#[inline(always)]
+fn take_element<'a>(bytes: &mut &'a [u8]) -> Option<Element<'a>> {
+    let (&tag, rest) = bytes.split_first()?;
+    let kind = Type::from_tag(tag)?;
+    let (name, rest) = split_cstring(rest)?;
+    let payload;
+    (payload, *bytes) = rest.split_at_checked(payload_len(kind, rest)?)?;
+    Some(Element { kind, name: text(name), payload })
 }
 
 /// The bytes before the first zero, and those after it.
 #[inline(always)]
 pub(super) fn split_cstring(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    // Most names end within one word, where a bit trick finds the zero without a loop.
-    let zeros = bytes.first_chunk().map_or(0, |word| {
+    let mut end = 0;
+    // A bit trick finds the zero a word at a time.
+    while let Some(word) = bytes[end..].first_chunk() {
         let word = u64::from_le_bytes(*word);
-        word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080
-    });
-    let end = if zeros != 0 { zeros.trailing_zeros() as usize / 8 } else { bytes.iter().position(|&b| b == 0)? };
-    Some((bytes.get(..end)?, bytes.get(end + 1..)?))
+        let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
+        end += zeros.trailing_zeros() as usize / 8;
+        if zeros != 0 {
+            break;
+        }
+    }
+    while *bytes.get(end)? != 0 {
+        end += 1;
+    }
+    Some((&bytes[..end], &bytes[end + 1..]))
 }
 
 #[inline(always)]
@@ -104,19 +115,45 @@ pub(super) fn length_prefix(bytes: &[u8]) -> Option<usize> {
 /// How many of `bytes` the value at their start claims.
 #[inline(always)]
 pub(super) fn payload_len(kind: Type, bytes: &[u8]) -> Option<usize> {
-    Some(match kind {
-        Type::Undefined | Type::Null | Type::MinKey | Type::MaxKey => 0,
-        Type::Bool => 1,
-        Type::Int32 => 4,
-        Type::Double | Type::Date | Type::Timestamp | Type::Int64 => 8,
-        Type::ObjectId => 12,
-        Type::Decimal => 16,
-        Type::Doc | Type::Array | Type::CodeWithScope => length_prefix(bytes)?,
-        Type::String | Type::Code | Type::Symbol => length_prefix(bytes)? + 4,
-        Type::Binary => length_prefix(bytes)? + 5,
-        Type::DbPointer => length_prefix(bytes)? + 16,
-        Type::Regex => regex_len(bytes)?,
-    })
+    // A table, because the processor cannot predict a jump on the type.
+    static SIZES: [Size; 256] = {
+        let (mut sizes, mut position) = ([Size { fixed: 0, has_length: false }; 256], 0);
+        while position < Type::ALL.len() {
+            sizes[Type::ALL[position] as usize] = Size::of(Type::ALL[position]);
+            position += 1;
+        }
+        sizes
+    };
+    match SIZES[kind as usize] {
+        Size { fixed, has_length: true } => Some(length_prefix(bytes)? + usize::from(fixed)),
+        _ if kind == Type::Regex => regex_len(bytes),
+        Size { fixed, .. } => Some(fixed.into()),
+    }
+}
+
+/// A value takes `fixed` bytes, and also as many as the length at its start says if it has one.
+#[derive(Clone, Copy)]
+struct Size {
+    fixed: u8,
+    has_length: bool,
+}
+
+impl Size {
+    const fn of(kind: Type) -> Size {
+        let (fixed, has_length) = match kind {
+            Type::Undefined | Type::Null | Type::MinKey | Type::MaxKey | Type::Regex => (0, false),
+            Type::Bool => (1, false),
+            Type::Int32 => (4, false),
+            Type::Double | Type::Date | Type::Timestamp | Type::Int64 => (8, false),
+            Type::ObjectId => (12, false),
+            Type::Decimal => (16, false),
+            Type::Doc | Type::Array | Type::CodeWithScope => (0, true),
+            Type::String | Type::Code | Type::Symbol => (4, true),
+            Type::Binary => (5, true),
+            Type::DbPointer => (16, true),
+        };
+        Size { fixed, has_length }
+    }
 }
 
 #[cold]

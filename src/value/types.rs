@@ -14,12 +14,14 @@ macro_rules! types {
         impl Type {
             pub const ALL: &[Type] = &[$(Type::$name,)*];
 
-            #[inline]
+            #[inline(always)]
             pub fn from_tag(tag: u8) -> Option<Type> {
-                match tag {
-                    $($tag => Some(Type::$name),)*
-                    _ => None,
-                }
+                static BY_TAG: [Option<Type>; 256] = {
+                    let mut by_tag = [None; 256];
+                    $(by_tag[$tag] = Some(Type::$name);)*
+                    by_tag
+                };
+                BY_TAG[usize::from(tag)]
             }
 
             /// The name that `$type` uses.

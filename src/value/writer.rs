@@ -1,6 +1,7 @@
 //! Builds BSON front to back in one buffer.
 
 use super::{Doc, DocBuf, Element, Type, Value};
+use crate::bytes::append;
 
 /// Inside an array the names that callers give are ignored, and positions are written instead.
 /// Names must not hold a zero byte; callers check those that come from string values.
@@ -67,7 +68,7 @@ impl Writer {
     /// Copies a field without decoding it.
     pub fn element(&mut self, element: Element) -> &mut Self {
         self.header(element.kind, element.name);
-        self.bytes.extend_from_slice(element.payload);
+        append(&mut self.bytes, element.payload);
         self
     }
 
@@ -119,10 +120,10 @@ impl Writer {
         self.bytes.push(kind as u8);
         match &mut self.current.next_position {
             Some(position) => {
-                self.bytes.extend_from_slice(itoa::Buffer::new().format(*position).as_bytes());
+                append(&mut self.bytes, itoa::Buffer::new().format(*position).as_bytes());
                 *position += 1;
             }
-            None => self.bytes.extend_from_slice(name.as_bytes()),
+            None => append(&mut self.bytes, name.as_bytes()),
         }
         self.bytes.push(0);
     }
@@ -133,7 +134,7 @@ pub(super) fn write_payload(out: &mut Vec<u8>, value: Value) {
         out.extend_from_slice(&(length as u32).to_le_bytes());
     }
     fn cstring(out: &mut Vec<u8>, text: &str) {
-        out.extend_from_slice(text.as_bytes());
+        append(out, text.as_bytes());
         out.push(0);
     }
     fn string(out: &mut Vec<u8>, text: &str) {
@@ -143,7 +144,7 @@ pub(super) fn write_payload(out: &mut Vec<u8>, value: Value) {
     match value {
         Value::Double(n) => out.extend_from_slice(&n.to_le_bytes()),
         Value::String(text) | Value::Code(text) | Value::Symbol(text) => string(out, text),
-        Value::Doc(doc) | Value::Array(doc) => out.extend_from_slice(doc.bytes()),
+        Value::Doc(doc) | Value::Array(doc) => append(out, doc.bytes()),
         Value::Binary { subtype, bytes } => {
             length(out, bytes.len());
             out.push(subtype);

@@ -3,6 +3,7 @@
 mod blob;
 mod crypto;
 mod exports;
+mod heap;
 mod held;
 mod host;
 mod indexeddb;
