@@ -173,7 +173,10 @@ impl Engine {
 
     /// Marks those of `runs` that a change between the two views may concern.
     async fn compare(self: &Rc<Self>, older: &View, newer: &View, runs: &[&Run]) -> Result<()> {
-        let has_new_history = history::latest(older) != history::latest(newer) || !older.is_of_same_database(newer);
+        let has_new_history = runs.iter().any(|run| run.reads_history.get())
+            && (history::latest(older) != history::latest(newer)
+                || !older.is_of_same_database(newer)
+                || history::id(older).await? != history::id(newer).await?);
         let mut names: Vec<String> = Vec::new();
         for run in runs {
             if run.reads_everything.get() || (run.reads_history.get() && has_new_history) {

@@ -88,6 +88,12 @@ impl Engine {
         request: Request,
     ) -> Result<LocalBoxFuture<'static, Reply>> {
         let fields = Fields::new(request.command.as_doc(), "a command in a transaction");
+        if fields.get("live").is_some() {
+            bail!(
+                OperationNotSupportedInTransaction,
+                "a live query or tailable cursor cannot be part of a transaction"
+            );
+        }
         let (key, is_first, mut open) =
             (key(fields)?, fields.flag("startTransaction")?, self.transactions.0.borrow_mut());
         if is_first {
@@ -264,6 +270,7 @@ async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
 }
 
 async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
+    super::migration::admit(call, draft).await?;
     let is_own = |collection: &Collection| collection.tree.0 >= transaction.first_own_tree.get();
     for step in steps {
         match step {

@@ -41,8 +41,10 @@ pub enum Signal {
     Reading = 3,
     /// There is a new revision.
     Committed = 4,
-    /// From the host, never from another tab: this one is hidden, and may be frozen soon.
+    /// From the host, never from another tab: this one was hidden or cut off, and may have missed messages.
     Hidden = 5,
+    /// From the host: this tab may be frozen soon, so it should hold nothing and start nothing.
+    Leaving = 6,
 }
 
 /// The other tabs and workers that use one database.
@@ -114,18 +116,20 @@ impl Lease {
     }
 
     pub fn hear(&self, signal: Signal) {
-        if signal != Signal::Hidden {
+        if !matches!(signal, Signal::Hidden | Signal::Leaving) {
             self.company_heard_at.set(Some(self.host.now()));
         }
         let is_holder = self.held.borrow().is_some();
         match signal {
-            Signal::Want | Signal::Hidden if is_holder && (self.in_turn.get() || self.lingers.get()) => {
+            Signal::Want | Signal::Hidden | Signal::Leaving
+                if is_holder && (self.in_turn.get() || self.lingers.get()) =>
+            {
                 self.wanted.set(true);
                 if signal == Signal::Want {
                     self.post(Signal::Busy);
                 }
             }
-            Signal::Want | Signal::Hidden if is_holder => {
+            Signal::Want | Signal::Hidden | Signal::Leaving if is_holder => {
                 self.release();
                 self.post(Signal::Reading);
             }

@@ -63,6 +63,7 @@ impl Connection {
             let closed = move |_| {
                 is_open.set(false);
                 raw.close();
+                super::tabs::tell_of_disconnection(&raw.name());
             };
             Listener::new(database.as_sys(), event, Box::new(closed))
         });

@@ -2,6 +2,7 @@
 
 mod blob;
 mod crypto;
+mod disk;
 mod exports;
 mod heap;
 mod held;

@@ -1,7 +1,7 @@
 //! The other tabs of an origin, through Web Locks and a BroadcastChannel.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
@@ -20,6 +20,17 @@ extern "C" {
 
     #[wasm_bindgen(method, catch)]
     fn request(this: &LockManager, name: &str, options: &JsValue, granted: &JsValue) -> Result<Promise, JsValue>;
+}
+
+type OnSignal = dyn Fn(Signal);
+
+thread_local!(static LISTENING: RefCell<Vec<(String, Weak<OnSignal>)>> = RefCell::default());
+
+/// Tells this thread's engines on a database that the browser has closed a connection to it.
+pub fn tell_of_disconnection(name: &str) {
+    for (_, listener) in LISTENING.with_borrow(Vec::clone).iter().filter(|(known, _)| known == name) {
+        listener.upgrade().inspect(|listener| listener(Signal::Hidden));
+    }
 }
 
 pub struct BrowserTabs {
@@ -100,6 +111,10 @@ impl Tabs for BrowserTabs {
             self.channel.iter().for_each(BroadcastChannel::close);
             return;
         };
+        LISTENING.with_borrow_mut(|all| {
+            all.retain(|(_, listener)| listener.strong_count() > 0);
+            all.push((self.name.clone(), Rc::downgrade(&listener)));
+        });
         let listen = |target: &JsValue, event, read: fn(JsValue) -> Option<Signal>| {
             let listener = listener.clone();
             let callback = move |event| read(event).into_iter().for_each(&*listener);
@@ -112,12 +127,13 @@ impl Tabs for BrowserTabs {
                 signals.into_iter().find(|signal| f64::from(*signal as u8) == number)
             });
         }
-        // Coming back counts too, because messages may have been missed meanwhile.
-        for event in ["pagehide", "pageshow"] {
-            listen(&js_sys::global(), event, |_| Some(Signal::Hidden));
-        }
-        for event in ["visibilitychange", "freeze", "resume"] {
-            listen(&global("document"), event, |_| Some(Signal::Hidden));
-        }
+        let (window, document) = (js_sys::global(), global("document"));
+        listen(&window, "pagehide", |_| Some(Signal::Leaving));
+        listen(&window, "pageshow", |_| Some(Signal::Hidden));
+        listen(&document, "freeze", |_| Some(Signal::Leaving));
+        listen(&document, "resume", |_| Some(Signal::Hidden));
+        listen(&document, "visibilitychange", |_| {
+            Some(if property(&global("document"), "hidden").is_truthy() { Signal::Leaving } else { Signal::Hidden })
+        });
     }
 }

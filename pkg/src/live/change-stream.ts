@@ -104,7 +104,7 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
     Object.seal(this);
   }
 
-  /** Resolves once changes are being kept, and `resumeToken` is set. Changes after `watch()` are seen either way. */
+  /** Resolves once changes are being kept, and `resumeToken` is set. This tab's later writes are seen without it. */
   async ready(): Promise<this> {
     if (!this.readUpTo) await this.reading;
     return this;
@@ -137,8 +137,9 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
       }
       return isDone();
     };
+    const follow = () => this.follower.until(this.caller, readOn, timeoutMS);
     try {
-      if (!isDone()) await this.follower.until(this.caller, readOn, timeoutMS);
+      if (!isDone()) await follow().catch((error) => (this.canResumeAfter(error) ? follow() : Promise.reject(error)));
     } catch (error) {
       if (!this.closed) {
         this.shut();
@@ -147,6 +148,11 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
     }
     if (this.hasEnded && !this.isBuffered) this.shut();
     return this.isBuffered && !this.closed;
+  }
+
+  /** As the driver does after a network error, it tries once more: the token holds its place. */
+  private canResumeAfter({ name }: Error): boolean {
+    return this.readUpTo !== undefined && (name === 'MongoEngineCrashError' || name === 'MongoStorageError');
   }
 
   private take(): Event {

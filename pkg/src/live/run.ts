@@ -1,6 +1,7 @@
 // One run of reads whose answers the engine watches. Live queries, change streams and tailable cursors all wait here.
 
 import { Caller, newId } from '../caller.js';
+import { MongoEngineCrashError } from '../faults.js';
 import type { Rows } from './rows.js';
 
 /** How long `tryNext` waits, as on the server. */
@@ -11,6 +12,7 @@ export class LiveRun {
   /** Reads through this belong to the run. */
   readonly caller: Caller;
   isStopped = false;
+  private readonly crashesBefore: number;
 
   constructor(
     parent: Caller,
@@ -18,6 +20,7 @@ export class LiveRun {
     readonly rows?: Rows,
   ) {
     this.caller = new Caller(parent.connection, { ...parent.settings, liveRun: this });
+    this.crashesBefore = parent.connection.crashes;
     parent.connection.cleanups.add(this.stop);
   }
 
@@ -26,6 +29,8 @@ export class LiveRun {
     if (this.isStopped) return;
     const { connection, settings } = this.caller;
     settings.signal?.throwIfAborted();
+    // A new engine knows nothing of what was read before it, and would never answer.
+    if (connection.crashes !== this.crashesBefore) throw new MongoEngineCrashError("satcheldb's engine was restarted");
     const timer = timeoutMS < 2 ** 31 ? setTimeout(this.stop, timeoutMS) : undefined;
     settings.signal?.addEventListener('abort', this.stop);
     try {
