@@ -27,14 +27,14 @@ export class Tab {
 
   /** A session of the DevTools protocol, which only Chromium has. */
   devtools() {
-    return this.page.context().newCDPSession(this.page);
+    return this.page.createCDPSession?.() ?? this.page.context().newCDPSession(this.page);
   }
 
   /** Ends the tab's process with no warning to the page. Chromium only. */
   async crash() {
     const devtools = await this.devtools();
     this.page.removeAllListeners('crash');
-    const crashed = once(this.page, 'crash');
+    const crashed = new Promise((resolve) => this.page.once('crash', resolve));
     devtools.send('Page.crash').catch(() => {});
     await crashed;
   }

@@ -2,8 +2,6 @@
 import { chromium as playwright } from 'playwright-core';
 import { browser } from '../../../scripts/setup.mjs';
 
-export const BACK_FORWARD_CACHE = '--enable-features=BackForwardCache';
-
 /**
  * Starts the browser on a profile folder.
  * @param {string} profile
@@ -13,8 +11,6 @@ export async function chromium(profile, flags = []) {
   const context = await playwright.launchPersistentContext(profile, {
     executablePath: await browser(),
     args: ['--disable-gpu', '--disable-quic', ...flags],
-    // Playwright cannot drive a page that comes back from this cache, so it is off unless asked for.
-    ignoreDefaultArgs: flags.includes(BACK_FORWARD_CACHE) ? ['--disable-back-forward-cache'] : [],
   });
   return {
     context,

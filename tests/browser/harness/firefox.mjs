@@ -1,15 +1,12 @@
 // Firefox as its makers ship it, over WebDriver BiDi. Playwright drives only a build of its own.
-import { EventEmitter } from 'node:events';
-import { launch } from 'puppeteer-core';
 import * as setup from '../../../scripts/setup.mjs';
+import { withPuppeteer } from './puppeteer.mjs';
 
 /** Has the shape of `chromium`, with preferences in place of flags. */
-export async function firefox(profile, preferences = {}) {
-  const browser = await launch({
+export function firefox(profile, preferences = {}) {
+  return withPuppeteer(profile, {
     browser: 'firefox',
     executablePath: setup.firefox(),
-    userDataDir: profile,
-    timeout: 120_000,
     extraPrefsFirefox: {
       // Answers yes when persist() asks the user.
       'dom.storageManager.prompt.testing': true,
@@ -17,15 +14,9 @@ export async function firefox(profile, preferences = {}) {
       // Only one tab is in front, and the others would run a timer once a second.
       'dom.min_background_timeout_value': 4,
       'dom.timeout.enable_budget_timer_throttling': false,
+      // Or it would offer safe mode after a few kills.
       'toolkit.startup.max_resumed_crashes': -1,
       ...preferences,
     },
   });
-  const context = Object.assign(new EventEmitter(), {
-    newPage: () => browser.newPage(),
-    close: async () => void (browser.process().signalCode || (await browser.close())),
-  });
-  browser.process().once('exit', () => context.emit('close'));
-  // It leads a process group, which a negative id names.
-  return { context, processIds: async () => [-browser.process().pid] };
 }
