@@ -15,7 +15,7 @@ use super::dispatch::{Handler, Write};
 use super::engine::Request;
 use super::statements::find_targets;
 use super::{Engine, Reply};
-use crate::catalog::{Collection, CollectionWriter, Record, Version, Written};
+use crate::catalog::{Collection, CollectionWriter, Record, Version, Written, outbox};
 use crate::error::{Code, Error, Result};
 use crate::store::{Draft, Freshness, View};
 use crate::value::{Doc, DocBuf, Fields, Writer};
@@ -272,6 +272,7 @@ async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
 async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
     super::migration::admit(call, draft).await?;
     let is_own = |collection: &Collection| collection.tree.0 >= transaction.first_own_tree.get();
+    let unsent = outbox::Mark::new(draft);
     for step in steps {
         match step {
             Step::Documents(all) => {
@@ -300,11 +301,18 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
             }
         }
     }
-    Ok(())
+    // A migration may be of any size.
+    if is_migration(call) { Ok(()) } else { unsent.join(draft).await }
+}
+
+fn is_migration(commit: &Call) -> bool {
+    commit.fields.get("migrationClaim").is_some()
 }
 
 async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
     writer.skips_validation = written.skips_validation;
+    // Every device runs a migration, so its operators must not add up on the server.
+    writer.intent = written.intent.clone().filter(|_| !is_migration(call));
     let new = written.new.as_ref().map(DocBuf::as_doc);
     let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
     let context = call.context_for(call.fields, Some(&writer.collection))?;
