@@ -66,6 +66,10 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
         for (position, statement) in rest {
+            writer.intend(
+                if let Statement::Update(fields) = statement { Some(fields.doc) } else { None },
+                call.context.now,
+            );
             let outcome = match statement {
                 Statement::Insert(doc) => insert(call, &mut writer, doc, &mut tally).await,
                 Statement::Update(fields) => Box::pin(update(call, &mut writer, fields, position, &mut tally)).await,
