@@ -3,9 +3,8 @@
 //   --names  keeps the wasm's function names, for a profiler
 //   --js     keeps the wasm that is in pkg/generated, and needs no Rust
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { embed } from './embed.mjs';
 import { npmPackages, root, run, runTool, rust, WASM_TARGET, wasmBindgen } from './setup.mjs';
 
 const dev = process.argv.includes('--dev');
@@ -57,34 +56,15 @@ const sources = readdirSync(join(root, 'pkg/src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => join(root, 'pkg/src', file));
 
-const entryPoints = ['io', 'react', 'vue', 'remote', 'shell', 'sync', 'server', 'cli']
-  .map((name) => ({ in: join(root, 'pkg/src', name, 'index.ts'), out: name }))
-  .concat({ in: join(root, 'pkg/src/index.ts'), out: 'index' })
-  .concat({ in: join(root, 'pkg/src/entries/node.ts'), out: 'node' })
-  .filter((entry) => existsSync(entry.in));
+const scripts = ['bundle.mjs', 'embed.mjs'].map((file) => join(root, 'scripts', file));
+const inputs = [glue, wasm, join(root, 'package.json'), ...scripts, ...sources];
 
-await step('bundle', [glue, wasm, join(root, 'scripts/embed.mjs'), ...sources], join(dist, 'index.js'), async () => {
-  const { build } = await import('esbuild');
-  const embedded = join(generated, 'embedded.js');
-  writeFileSync(embedded, embed(readFileSync(wasm)));
-  rmSync(join(dist, 'chunks'), { recursive: true, force: true });
-  await build({
-    entryPoints,
-    splitting: true,
-    chunkNames: 'chunks/[hash]',
-    outdir: dist,
-    bundle: true,
-    format: 'esm',
-    target: 'es2022',
-    // Inlines constants, which as a bundle's top-level variables the codec would load on every use.
-    minifySyntax: true,
-    // The app's own copies, so that `instanceof ObjectId` holds on both sides.
-    packages: 'external',
-    alias: { 'generated-glue': glue, 'generated-wasm': embedded },
-  });
-});
+// It imports esbuild, which may have been installed only just now.
+await step('bundle', inputs, join(dist, 'index.js'), async () => (await import('./bundle.mjs')).bundle());
 
 await step('types', [join(root, 'pkg/tsconfig.json'), ...sources], join(dist, 'types'), () => {
   rmSync(join(dist, 'types'), { recursive: true, force: true });
   runTool('typescript/bin/tsc', '-p', 'pkg');
 });
+// TypeScript takes a declaration for CommonJS by the folder that it is in.
+cpSync(join(dist, 'types'), join(dist, 'cjs/types'), { recursive: true });

@@ -1,4 +1,4 @@
-// Spells the wasm in ASCII for the default entry; pkg/src/engine/wasm.ts reads it back.
+// Spells the wasm in ASCII for the default entry; pkg/src/engine/embedded.ts reads it back.
 //
 // Base64 hides repeats from a compressor and makes the download over a quarter larger. Here a byte always has the same
 // spelling: one character for the 90 commonest, and two for the rest.
@@ -6,7 +6,7 @@
 const FIRST_CHARACTER = 35;
 const DIGITS = 90;
 
-/** The source of a module that holds `bytes`. */
+/** @param {Uint8Array} bytes */
 export function embed(bytes) {
   const counts = new Uint32Array(256);
   for (const byte of bytes) counts[byte]++;
@@ -17,6 +17,5 @@ export function embed(bytes) {
     spellings[byte] = String.fromCharCode(...[...prefix, rank % DIGITS].map((code) => FIRST_CHARACTER + code));
   }
   const text = Array.from(bytes, (byte) => spellings[byte]).join('');
-  const fields = { firstCharacter: FIRST_CHARACTER, digits: DIGITS, byRank, size: bytes.length, text };
-  return `export default ${JSON.stringify(fields)};`;
+  return { firstCharacter: FIRST_CHARACTER, digits: DIGITS, byRank, size: bytes.length, text };
 }

@@ -1,21 +1,20 @@
 // Opening, listing and deleting databases.
 
 import { requireDocument, requireName } from './arguments.js';
-import { Caller, onlySettings, type Settings } from './caller.js';
-import { Collection } from './collection.js';
+import { Caller, onlySettings } from './caller.js';
 import { Connection } from './connection.js';
 import { type AnySchema, Db, type Schema } from './db.js';
-import { connectLocal, deleteStored, listStored } from './engine/local.js';
-import { placeFrom, type StorageOptions, storageFrom } from './engine/place.js';
+import { connectLocal, deleteStored, listStored, secretsInUse } from './engine/local.js';
+import { type Place, placeFrom, type StorageOptions, storageFrom } from './engine/place.js';
 import type { Platform } from './engine/platform.js';
 import { secretOption } from './engine/secret.js';
-import { LazyTransport, type Link } from './engine/transport.js';
-import { MongoInvalidArgumentError } from './errors.js';
-import type { CollectionDefinition, CollectionOptions, IndexDescription } from './types/options.js';
-
-export interface DeclaredCollection extends CollectionDefinition {
-  indexes?: readonly IndexDescription[];
-}
+import type { Secret } from './engine/transport.js';
+import type { WorkerOption } from './engine/worker/client.js';
+import { MongoAPIError, MongoInvalidArgumentError, type MongoServerError } from './errors.js';
+import type { DeclaredCollection } from './schema/declared.js';
+import { connectionWithSchema } from './schema/gate.js';
+import { type Migrations, versionOf } from './schema/migrate.js';
+import type { CollectionOptions } from './types/options.js';
 
 export interface OpenOptions<S = AnySchema> extends CollectionOptions, StorageOptions {
   /** The budget of the page cache; 128 MB unless given. */
@@ -26,6 +25,10 @@ export interface OpenOptions<S = AnySchema> extends CollectionOptions, StorageOp
   key?: CryptoKey;
   /** Collections and indexes to create, if they are missing, before any other call runs. */
   collections?: { [Name in keyof S]?: DeclaredCollection } & Record<string, DeclaredCollection>;
+  /** Each runs once, in a transaction that also stores its number, before `collections` and any other call. */
+  migrations?: Migrations;
+  /** Runs the engine in a worker: `true`, or one of the app's that imports `satcheldb/worker`. */
+  worker?: WorkerOption;
 }
 
 export interface Open {
@@ -34,39 +37,24 @@ export interface Open {
   <S extends Schema<S> = AnySchema>(name: string, options?: OpenOptions<NoInfer<S>>): Db<S>;
 }
 
+const isWorkerOption = (worker: unknown) =>
+  ['undefined', 'boolean', 'function'].includes(typeof worker) || 'postMessage' in Object(worker);
+
 export const opener =
   (platform: Platform): Open =>
   (name, options) => {
     requireName(name, "a database's name");
-    const { storage, path, cacheBytes, collections, passphrase, key, ...rest } = options ?? {};
+    const { storage, path, cacheBytes, worker, collections, migrations, passphrase, key, ...rest } = options ?? {};
     const place = placeFrom(platform, name, { storage, path });
     const settings = onlySettings(rest, 'open()');
     if (collections !== undefined) requireDocument(collections, 'collections');
-    const engine = connectLocal(platform, { ...place, cacheBytes }, secretOption(passphrase, key));
-    const transport = collections ? declaring(collections, name, engine, settings) : engine;
-    return new Db(new Caller(new Connection(name, transport), settings));
-  };
-
-/** Holds commands back until the collections exist, so that no write can slip past a declared unique index. */
-function declaring(collections: Record<string, DeclaredCollection>, name: string, engine: Link, settings: Settings) {
-  const caller = new Caller(new Connection(name, { ...engine, onFault() {} }), settings);
-  const declare = async ([collection, { indexes, ...definition }]: [string, DeclaredCollection]) => {
-    // createIndexes makes a plain collection itself, and does not mind one that was changed since.
-    if (!indexes?.length || Object.keys(definition).length > 0) {
-      await caller.with(definition).write({ create: collection });
+    if (migrations !== undefined) versionOf(migrations);
+    if (!isWorkerOption(worker)) {
+      throw new MongoInvalidArgumentError("'worker' must be a boolean, a Worker or a function that makes one");
     }
-    if (indexes?.length) await new Collection(caller, collection).createIndexes(indexes);
+    const engine = connectLocal(platform, { ...place, cacheBytes, worker }, secretOption(passphrase, key));
+    return new Db(new Caller(connectionWithSchema(name, engine, { collections, migrations }, settings), settings));
   };
-  const gate = new LazyTransport(async () => {
-    await Promise.all(Object.entries(collections).map(declare));
-    return engine;
-  });
-  return {
-    ...engine,
-    execute: (command, attachments) => gate.execute(command, attachments),
-    close: () => gate.drained().then(() => engine.close()),
-  } satisfies Link;
-}
 
 function onlyStored(options: StorageOptions | undefined, method: string): StorageOptions {
   const { storage, path, ...rest } = options ?? {};
@@ -75,12 +63,46 @@ function onlyStored(options: StorageOptions | undefined, method: string): Storag
   throw new MongoInvalidArgumentError(`${method} is for stored databases; one in memory ends with its last handle`);
 }
 
+export interface DeleteOptions extends StorageOptions, Pick<OpenOptions, 'passphrase' | 'key'> {
+  /** Deletes the database even if it has, or may have, writes that sync has not sent. */
+  force?: boolean;
+}
+
+/** How many writes sync has not sent, or undefined if none of `secrets` opens the database. */
+async function unsentWrites(platform: Platform, place: Place, secrets: (Secret | undefined)[]) {
+  for (const secret of secrets) {
+    const engine = connectLocal(platform, { ...place, cacheBytes: undefined, worker: undefined }, secret);
+    try {
+      return (await new Caller(new Connection(place.name, engine)).run({ syncState: 1 })).pending ?? 0;
+    } catch (error) {
+      const { codeName = '' } = error as MongoServerError;
+      // What cannot be read cannot be sent either.
+      if (['DataCorruption', 'UnsupportedFormat'].includes(codeName)) return 0;
+      if (!['KeyRequired', 'WrongKey', 'NotEncrypted'].includes(codeName)) throw error;
+    } finally {
+      await engine.close();
+    }
+  }
+}
+
 /** Removes a database, if it is there. */
 export const deleter =
   (platform: Platform) =>
-  async (name: string, options?: StorageOptions): Promise<void> => {
+  async (name: string, options?: DeleteOptions): Promise<void> => {
     requireName(name, "a database's name");
-    await deleteStored(platform, placeFrom(platform, name, onlyStored(options, 'deleteDatabase()')));
+    const { force, passphrase, key, ...where } = options ?? {};
+    const place = placeFrom(platform, name, onlyStored(where, 'deleteDatabase()'));
+    const secrets = new Set([...secretsInUse(place), secretOption(passphrase, key), undefined]);
+    // Opening a folder would make a database in it.
+    const mayExist = !place.path || platform.files?.holdsDatabase(place.path);
+    const unsent = force || !mayExist ? 0 : await unsentWrites(platform, place, [...secrets]);
+    if (unsent !== 0) {
+      const reason = unsent
+        ? `has ${unsent} writes that sync has not sent; flush() them`
+        : 'is encrypted, and may have writes that sync has not sent; give its passphrase or key';
+      throw new MongoAPIError(`'${name}' ${reason}, or delete it with { force: true }`);
+    }
+    await deleteStored(platform, place);
   };
 
 /** The databases of this origin, or those in the folder `path`. */

@@ -35,7 +35,7 @@ function inProcess(cwd, source) {
 
 const TRY_TO_OPEN = `console.log(await open('shop').ready().then(() => 'opened', (error) => error.name))`;
 
-for (const worker of [undefined]) {
+for (const worker of [false, true]) {
   test(`documents, indexes and files outlast the handle${worker ? ', with a worker' : ''}`, async (t) => {
     const { shop } = scratch(t);
     const [first, content] = [shop({ worker }), randomBytes(5_000_000)];

@@ -1,4 +1,25 @@
-// What the build makes from the Rust crate; scripts/build.mjs maps these two names to files.
+// What the build makes from the Rust crate; scripts/build.mjs maps these names to files.
+
+declare module 'generated-build-id' {
+  /** The name of a custom section in the .wasm that fits this glue. */
+  const name: string;
+  export default name;
+}
+
+declare module 'generated-browser-worker' {
+  const script: string;
+  export default script;
+}
+
+declare module 'generated-node-worker' {
+  const script: string;
+  export default script;
+}
+
+declare module '*.wasm' {
+  const module: WebAssembly.Module;
+  export default module;
+}
 
 declare module 'generated-wasm' {
   const embedded: { firstCharacter: number; digits: number; byRank: number[]; size: number; text: string };

@@ -14,6 +14,12 @@ import { type EngineOptions, SharedEngine } from './shared.js';
 import { LazyTransport, type Link, type Secret } from './transport.js';
 import { loadWasm } from './wasm.js';
 
+export interface LocalLink extends Link {
+  /** `listener` is called when a migration may have run, here or in another tab. */
+  onMigration(listener: () => void): void;
+  announceMigration(): void;
+}
+
 const engines = /* @__PURE__ */ new Set<SharedEngine>();
 
 /** For each folder, the end of the line of those that wait to open or delete it. */
@@ -31,13 +37,16 @@ function inTurn<T>(path: string, job: () => Promise<T>): Promise<T> {
 }
 
 function share(platform: Platform, options: EngineOptions, secret: Secret | undefined): SharedEngine {
-  const { name, path } = options;
+  const { name, path, cacheBytes, worker } = options;
   const others = enginesAt(options);
   const open = others.filter((engine) => engine.handles > 0 && !engine.refusal);
   const known = open.find((engine) => isSameSecret(engine.secret, secret));
   if (known) {
-    if (options.cacheBytes === undefined || options.cacheBytes === known.options.cacheBytes) return known;
-    throw new MongoInvalidArgumentError(`'${name}' is already open with another cacheBytes; handles share one cache`);
+    const differs = (option: string) =>
+      new MongoInvalidArgumentError(`'${name}' is already open with another ${option}; its handles share one engine`);
+    if (cacheBytes !== undefined && cacheBytes !== known.options.cacheBytes) throw differs('cacheBytes');
+    if (worker !== undefined && !worker !== !known.options.worker) throw differs("'worker'");
+    return known;
   }
   const engine: SharedEngine = new SharedEngine(platform, options, secret, async (start) => {
     // An engine that is closing may still have to start, and so must wait only for those that began to close before it.
@@ -65,7 +74,7 @@ function refusal(name: string, needed: Secret | undefined, given: Secret | undef
 }
 
 /** One handle's way to the engine of that name. Nothing is loaded before the first command. */
-export function connectLocal(platform: Platform, options: EngineOptions, secret: Secret | undefined): Link {
+export function connectLocal(platform: Platform, options: EngineOptions, secret: Secret | undefined): LocalLink {
   const engine = share(platform, options, secret);
   // Another tab may have changed the secret since the engine was let in.
   const gate =
@@ -73,6 +82,7 @@ export function connectLocal(platform: Platform, options: EngineOptions, secret:
   const door = gate ?? engine;
   let listener = (_: Error) => {};
   const report = (error: Error) => listener(error);
+  let onMigration = () => {};
   engine.handles++;
   engine.listeners.add(report);
   return {
@@ -81,7 +91,13 @@ export function connectLocal(platform: Platform, options: EngineOptions, secret:
     onFault(replacement) {
       listener = replacement;
     },
+    onMigration(only) {
+      onMigration = only;
+      engine.migrationListeners.add(only);
+    },
+    announceMigration: () => engine.announceMigration(),
     async close() {
+      engine.migrationListeners.delete(onMigration);
       if (gate) await gate.drained();
       if (--engine.handles === 0) {
         const closing = engine.close().finally(() => engines.delete(engine));
@@ -92,6 +108,10 @@ export function connectLocal(platform: Platform, options: EngineOptions, secret:
     },
   };
 }
+
+/** The secrets of the handles that this thread has open on a database. */
+export const secretsInUse = (place: Place): (Secret | undefined)[] =>
+  enginesAt(place).flatMap((engine) => (engine.handles > 0 ? [engine.secret] : []));
 
 /** Handles that are open go on in an empty database. */
 export async function deleteStored(platform: Platform, place: Place): Promise<void> {

@@ -9,9 +9,11 @@ import { type EngineEvents, type Running, runEngine } from './running.js';
 import { requireWebCrypto } from './secret.js';
 import { type Attachment, LazyTransport, type Secret } from './transport.js';
 import { loadWasm } from './wasm.js';
+import { runInWorker, type WorkerOption } from './worker/client.js';
 
 export interface EngineOptions extends Place {
   cacheBytes: number | undefined;
+  worker: WorkerOption | undefined;
 }
 
 /** Calls `start` once this engine may have its storage, or refuses. */
@@ -30,12 +32,15 @@ async function ping(engine: Pick<Running, 'execute'>): Promise<void> {
 export class SharedEngine {
   handles = 0;
   readonly listeners = new Set<(error: Error) => void>();
+  readonly migrationListeners = new Set<() => void>();
   /** Why it may not start. A database in memory must not go on after a crash as if it were empty. */
   refusal: Error | undefined;
   /** Set when the last handle has gone. Whatever comes next on this name waits for it. */
   closing: Promise<unknown> | undefined;
   /** Whether it holds the lock on a folder. */
   hasFiles = false;
+  /** Carries hints that another tab has run a migration. Without one, a tab finds out at its next write. */
+  private channel: BroadcastChannel | undefined;
   private running = this.lazily();
   /** The end of the engine that ran before this one. */
   private stopping: Promise<unknown> | undefined;
@@ -55,7 +60,7 @@ export class SharedEngine {
 
   private async start(): Promise<Running> {
     const { platform, secret } = this;
-    const { name, storage, path, cacheBytes } = this.options;
+    const { name, storage, path, cacheBytes, worker } = this.options;
     if (this.refusal) throw this.refusal;
     if (storage === 'indexeddb') requireIndexedDB();
     if (secret) requireWebCrypto();
@@ -65,8 +70,10 @@ export class SharedEngine {
       fault: (reply) => this.report(errorFrom(decode(reply, DEFAULT_DECODING))),
       crash: (error) => this.recover(error),
     };
-    const disk = path === undefined ? undefined : requireFiles(platform).disk(path);
-    const running = runEngine(await loadWasm(platform), setup, disk, events);
+    const running = worker
+      ? await runInWorker(platform, worker, setup, events)
+      : runEngine(await loadWasm(platform), setup, path ? requireFiles(platform).disk(path) : undefined, events);
+    if (storage === 'indexeddb') this.listenToTabs();
     if (storage !== 'file') return running;
     try {
       await ping(running);
@@ -77,6 +84,22 @@ export class SharedEngine {
     }
     this.hasFiles = true;
     return running;
+  }
+
+  private listenToTabs(): void {
+    if (this.channel || typeof BroadcastChannel === 'undefined') return;
+    this.channel = new BroadcastChannel(`satcheldb.migrations:${this.options.name}`);
+    this.channel.onmessage = () => this.tellOfMigration();
+    (this.channel as { unref?(): void }).unref?.();
+  }
+
+  private tellOfMigration(): void {
+    for (const listener of this.migrationListeners) listener();
+  }
+
+  announceMigration(): void {
+    this.channel?.postMessage(null);
+    this.tellOfMigration();
   }
 
   /** Ends the engine. The next command starts another. */
@@ -125,6 +148,7 @@ export class SharedEngine {
     await this.secretUsed;
     await this.running.close();
     await this.stopping;
+    this.channel?.close();
     this.hasFiles = false;
   }
 }

@@ -20,7 +20,7 @@ export {
   UUID,
 } from 'bson';
 export { Collection } from '../collection.js';
-export type { DbEvents } from '../connection.js';
+export type { DbEvents, VersionChange } from '../connection.js';
 export { AbstractCursor } from '../cursor/abstract.js';
 export { AggregationCursor } from '../cursor/aggregation.js';
 export {
@@ -31,6 +31,7 @@ export {
 export { FindCursor } from '../cursor/find.js';
 export { Db, type ProfilingLevel } from '../db.js';
 export type { StorageOptions } from '../engine/place.js';
+export type { WorkerOption } from '../engine/worker/client.js';
 export * from '../errors.js';
 export {
   MongoDatabaseLockedError,
@@ -57,7 +58,9 @@ export {
   type UpdateDescription,
 } from '../live/change-stream.js';
 export { LiveQuery, type Observer, type Unsubscribe } from '../live/query.js';
-export type { DeclaredCollection, OpenOptions } from '../open.js';
+export type { DeleteOptions, OpenOptions } from '../open.js';
+export type { DeclaredCollection } from '../schema/declared.js';
+export type { Migrations } from '../schema/migrate.js';
 export { ClientSession, type ClientSessionOptions, type TransactionOptions } from '../session.js';
 export type { OriginStorage } from '../storage.js';
 export type { Condition, Filter, FilterOperators, NumericType } from '../types/filter.js';

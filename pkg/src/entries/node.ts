@@ -1,11 +1,11 @@
 // `satcheldb` in Node.
 
 import { compileEmbedded } from '../engine/embedded.js';
-import { files } from '../engine/node/platform.js';
+import { files, startThread } from '../engine/node/platform.js';
 import type { Platform } from '../engine/platform.js';
 import { deleter, lister, opener } from '../open.js';
 
-const platform: Platform = { compile: compileEmbedded, files };
+const platform: Platform = { compile: compileEmbedded, startWorker: startThread, files };
 
 export * from './common.js';
 export const open = /* @__PURE__ */ opener(platform);

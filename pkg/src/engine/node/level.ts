@@ -90,7 +90,7 @@ export class Folder {
   }
 }
 
-const holdsDatabase = (path: string): boolean =>
+export const holdsDatabase = (path: string): boolean =>
   [RECORDS, DELETED].some((part) => builtin('node:fs').existsSync(builtin('node:path').join(path, part))) &&
   builtin('node:fs').existsSync(builtin('node:path').join(path, LOCK, 'LOCK'));
 

@@ -1,0 +1,12 @@
+// A worker that needs no file, and so no help from a bundler.
+
+import script from 'generated-browser-worker';
+import type { EngineWorker } from './client.js';
+
+let url: string | undefined;
+
+export function startBlobWorker(): EngineWorker {
+  // Kept, since Safari reads it only after the constructor has returned.
+  url ??= URL.createObjectURL(new Blob([script], { type: 'text/javascript' }));
+  return new Worker(url, { name: 'satcheldb' });
+}

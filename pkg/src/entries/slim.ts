@@ -1,0 +1,14 @@
+// `satcheldb/slim` in browsers.
+
+import type { Platform } from '../engine/platform.js';
+import { compileSupplied } from '../engine/supplied.js';
+import { startBlobWorker } from '../engine/worker/blob.js';
+import { deleter, lister, opener } from '../open.js';
+
+const platform: Platform = { compile: () => compileSupplied(), startWorker: startBlobWorker };
+
+export { setWasm, type WasmSource } from '../engine/supplied.js';
+export * from './common.js';
+export const open = /* @__PURE__ */ opener(platform);
+export const deleteDatabase = /* @__PURE__ */ deleter(platform);
+export const listDatabases = /* @__PURE__ */ lister(platform);

@@ -1,0 +1,56 @@
+// Declared collections: makes what is missing, and brings options that can change up to date.
+
+import type { Document } from 'bson';
+import { encodeCommand } from '../bson/encode.js';
+import type { Caller } from '../caller.js';
+import { Collection } from '../collection.js';
+import type { CollectionDefinition, IndexDescription } from '../types/options.js';
+
+export interface DeclaredCollection extends CollectionDefinition {
+  indexes?: readonly IndexDescription[];
+}
+
+const NAMESPACE_EXISTS = 48;
+
+/** The options that `collMod` changes, each with its name there. */
+const CHANGEABLE: Record<string, string> = {
+  validator: 'validator',
+  validationLevel: 'validationLevel',
+  validationAction: 'validationAction',
+  changeStreamPreAndPostImages: 'changeStreamPreAndPostImages',
+  size: 'cappedSize',
+  max: 'cappedMax',
+};
+
+const spelling = (value: unknown) => encodeCommand({ value }, true).join();
+
+/** A stored collation has every field filled in, and `capped: false` is not stored. */
+const isMet = (option: string, declared: Document, stored: Document | undefined) =>
+  option === 'collation'
+    ? Object.entries(declared).every(([field, value]) => value === (stored ?? { locale: 'simple' })[field])
+    : spelling(declared) === spelling(stored ?? false);
+
+async function define(caller: Caller, name: string, definition: Document): Promise<void> {
+  try {
+    await caller.with(definition).write({ create: name });
+  } catch (error) {
+    if ((error as Document).code !== NAMESPACE_EXISTS) throw error;
+    const stored = await new Collection(caller, name).options();
+    const changes = Object.entries(definition).filter(
+      ([option, value]) => value !== undefined && !isMet(option, value, stored[option]),
+    );
+    if (changes.some(([option]) => !CHANGEABLE[option])) throw error;
+    const fields = Object.fromEntries(changes.map(([option, value]) => [CHANGEABLE[option], value]));
+    if (changes.length > 0) await caller.write({ collMod: name, ...fields });
+  }
+}
+
+async function declare(caller: Caller, name: string, { indexes, ...definition }: DeclaredCollection): Promise<void> {
+  // createIndexes makes a plain collection itself.
+  if (!indexes?.length || Object.keys(definition).length > 0) await define(caller, name, definition);
+  if (indexes?.length) await new Collection(caller, name).createIndexes(indexes);
+}
+
+export async function declareAll(caller: Caller, collections: Record<string, DeclaredCollection>): Promise<void> {
+  await Promise.all(Object.entries(collections).map(([name, declared]) => declare(caller, name, declared)));
+}

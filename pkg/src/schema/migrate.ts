@@ -1,0 +1,148 @@
+// Runs migrations, each as a transaction under a claim. `src/command/migration.rs` has the rules.
+
+import type { Document } from 'bson';
+import { requireDocument } from '../arguments.js';
+import { withFields } from '../bson/encode.js';
+import { Caller, newId, type Settings } from '../caller.js';
+import { Connection } from '../connection.js';
+import { Db } from '../db.js';
+import { isCommand } from '../engine/command-name.js';
+import type { Transport } from '../engine/transport.js';
+import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
+import { errorFrom } from '../faults.js';
+
+/** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
+export type Migrations = Record<number, (tx: Db) => unknown>;
+
+/** How long a frozen tab holds up the others. It doubles each time that a tab which was only slow loses its claim. */
+const FIRST_TERM_MS = 2000;
+const RENEW_EVERY_MS = 400;
+const LOOK_EVERY_MS = 100;
+const MAX_ATTEMPTS = 8;
+const STALLED_SECONDS = 30;
+
+/** WriteConflict and SnapshotUnavailable. */
+const WORTH_RETRYING = [112, 246];
+
+/** A claim is worth nothing after a power cut. */
+const RELAXED = { j: false };
+
+/** The highest number, which is the version of the code. */
+export function versionOf(migrations: Migrations): number {
+  requireDocument(migrations, 'migrations');
+  if (migrations instanceof Map) throw new MongoInvalidArgumentError("'migrations' must be an object, not a Map");
+  let version = 0;
+  for (const [number, migration] of Object.entries(migrations)) {
+    if (!/^[1-9]\d{0,14}$/.test(number) || typeof migration !== 'function') {
+      throw new MongoInvalidArgumentError(
+        `'migrations' maps whole numbers from 1 to functions, and '${number}' does not`,
+      );
+    }
+    version = Math.max(version, Number(number));
+  }
+  return version;
+}
+
+/** A connection of the binding layer's own, over a handle's transport. */
+export const sideConnection = (name: string, execute: Transport['execute']): Connection =>
+  new Connection(name, {
+    execute,
+    changeSecret: () => Promise.reject(new MongoInvalidArgumentError('a migration cannot change the passphrase')),
+    onFault() {},
+    async close() {},
+  });
+
+export class Migrator {
+  readonly version: number;
+  /** Set by the handle when it has to hold a call back. */
+  hasHeldCall = false;
+  private readonly caller: Caller;
+
+  constructor(
+    private readonly name: string,
+    private readonly engine: Transport,
+    private readonly migrations: Migrations,
+    private readonly settings: Settings,
+  ) {
+    this.version = versionOf(migrations);
+    this.caller = new Caller(sideConnection(name, engine.execute));
+  }
+
+  /** Brings the database to this code's version, and calls `announce` after each step. */
+  async run(announce: () => void): Promise<void> {
+    for (let attempt = 0; ; ) {
+      const { version } = await this.caller.run({ schemaVersion: 1, codeVersion: this.version });
+      if (version === this.version) return;
+      if (version > this.version) {
+        const errmsg = `'${this.name}' is at version ${version}, and this code knows only ${this.version}; load the newer code`;
+        throw errorFrom({ ok: 0, errmsg, code: 900_030, codeName: 'SchemaVersion' });
+      }
+      const number = Math.min(
+        ...Object.keys(this.migrations)
+          .map(Number)
+          .filter((later) => later > version),
+      );
+      const [token, millis] = [newId() + 1, FIRST_TERM_MS * 2 ** attempt];
+      if (!(await this.claim(token, millis, version))) {
+        await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
+        continue;
+      }
+      const renewing = setInterval(() => this.claim(token, millis).catch(() => {}), RENEW_EVERY_MS);
+      try {
+        await this.apply(number, token);
+        attempt = 0;
+        announce();
+      } catch (cause) {
+        // Without the claim, it may have failed only because another tab had done its work already.
+        const wasOurs = await this.claim(token, 0).catch(() => true);
+        const isFinal = wasOurs && !WORTH_RETRYING.includes((cause as Document)?.code);
+        if (isFinal || ++attempt === MAX_ATTEMPTS) {
+          const reason = (cause as Error)?.message ?? cause;
+          throw new MongoRuntimeError(`migration ${number} of '${this.name}' failed: ${reason}`, { cause });
+        }
+      } finally {
+        clearInterval(renewing);
+      }
+    }
+  }
+
+  private async claim(token: number, millis: number, from?: number): Promise<boolean> {
+    return (await this.caller.run({ claimMigration: token, from, millis, writeConcern: RELAXED })).claimed;
+  }
+
+  private async apply(number: number, token: number): Promise<void> {
+    const stamp = { codeVersion: number, migrationClaim: token };
+    let [running, quietSeconds] = [0, 0];
+    const connection = sideConnection(this.name, (command, attachments) => {
+      quietSeconds = 0;
+      const reply = this.engine.execute(
+        isCommand(command, 'commitTransaction') ? withFields(command, stamp) : command,
+        attachments,
+      );
+      if (reply instanceof Uint8Array) return reply;
+      running++;
+      return reply.finally(() => running--);
+    });
+    let timer: ReturnType<typeof setInterval> | undefined;
+    // The handle's calls wait for the migration, so one that awaits such a call would wait for ever.
+    const stalled = new Promise((_, reject) => {
+      this.hasHeldCall = false;
+      timer = setInterval(() => {
+        if (running > 0 || !this.hasHeldCall || ++quietSeconds < STALLED_SECONDS) return;
+        reject(
+          new Error(`it did nothing for ${STALLED_SECONDS} seconds; does it use the database's handle, not its own?`),
+        );
+      }, 1000);
+    });
+    const caller = new Caller(connection, { ...this.settings, writeConcern: undefined });
+    try {
+      await new Db(caller).withSession((session) =>
+        session.attempt(() => Promise.race([this.migrations[number](new Db(caller.with({ session }))), stalled])),
+      );
+      await this.caller.run({ finishMigration: 1, ...stamp });
+    } finally {
+      clearInterval(timer);
+      await connection.close();
+    }
+  }
+}

@@ -1,0 +1,152 @@
+import assert from 'node:assert/strict';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { deleteDatabase, GridFSBucket, open } from 'satcheldb';
+import { connect, serve } from 'satcheldb/remote';
+import { numbered } from './support.mjs';
+
+/** Opens handles on one database on disk. */
+function shopFor(t) {
+  const [path, handles] = [mkdtempSync(join(tmpdir(), 'satcheldb-migrations-')), []];
+  t.after(async () => {
+    await Promise.all(handles.map((db) => db.close()));
+    rmSync(path, { recursive: true, force: true });
+  });
+  return Object.assign((options) => handles[handles.push(open('shop', { path, ...options })) - 1], { path });
+}
+
+const log = (number) => (tx) => tx.collection('log').insertOne({ number });
+const logged = async (db) => (await db.collection('log').find().toArray()).map(({ number }) => number);
+const versionOf = async (db) => (await db.command({ schemaVersion: 1 })).version;
+const OUTDATED = { name: 'MongoSchemaVersionError' };
+
+test('migrations run in the order of their numbers, once, however many handles start them', async (t) => {
+  const shop = shopFor(t);
+  let runs = 0;
+  const migrations = { 20270104000000: log('late'), 10: log(10), 2: log(2), 3: () => runs++ };
+  const handles = [1, 2, 3].map(() => shop({ migrations, writeConcern: { w: 0 } }));
+  for (const numbers of await Promise.all(handles.map(logged))) assert.deepEqual(numbers, [2, 10, 'late']);
+  await Promise.all(handles.map((db) => db.close()));
+  const db = shop({ migrations });
+  assert.deepEqual([await logged(db), await versionOf(db), runs], [[2, 10, 'late'], 20270104000000, 1]);
+});
+
+test('one that throws stores nothing, leaves older code working, and is tried again by the next call', async (t) => {
+  const shop = shopFor(t);
+  const old = await shop({ migrations: { 1: log(1) } }).ready();
+  let bug = new Error('a bug');
+  const second = async (tx) => {
+    await log(2)(tx);
+    await tx.createCollection('made');
+    if (bug) throw bug;
+  };
+  const db = shop({ migrations: { 1: log(1), 2: second } });
+  await assert.rejects(db.ready(), { message: "migration 2 of 'shop' failed: a bug", cause: bug });
+  await log('old')(old);
+  assert.deepEqual([await logged(old), await versionOf(old)], [[1, 'old'], 1]);
+  bug = undefined;
+  assert.deepEqual(await logged(db), [1, 'old', 2]);
+});
+
+test('older code is told, can read, and cannot write in any way', async (t) => {
+  const shop = shopFor(t);
+  const old = await shop({ migrations: { 1: log(1) } }).ready();
+  const { port1, port2 } = new MessageChannel();
+  serve(old, port1);
+  t.after(() => port1.close());
+  const remote = await connect(port2).ready();
+  const told = [old, remote].map((db) => new Promise((resolve) => db.on('versionchange', resolve)));
+  const session = old.startSession();
+  session.startTransaction();
+  await old.collection('log').insertOne({ number: 'straggler' }, { session });
+
+  await shop({ migrations: { 2: log(2) } }).ready();
+  for (const change of await Promise.all(told)) assert.deepEqual(change, { oldVersion: 1, newVersion: 2 });
+  await assert.rejects(session.commitTransaction(), OUTDATED);
+  for (const db of [old, remote]) {
+    await assert.rejects(log('old')(db), OUTDATED);
+    await assert.rejects(db.dropDatabase(), OUTDATED);
+    await assert.rejects(db.collection('log').aggregate().out('copy').toArray(), OUTDATED);
+    await assert.rejects(new GridFSBucket(db).upload('a', 'text'), OUTDATED);
+    assert.deepEqual(await logged(db), [1, 2]);
+  }
+  await assert.rejects(shop({ migrations: { 1: log(1) } }).ready(), { ...OUTDATED, message: /version 2.* only 1/ });
+  await assert.rejects(shop({ migrations: {} }).ready(), OUTDATED);
+  await log('a tool')(shop());
+});
+
+test('no write of older code slips in behind a running migration', async (t) => {
+  const shop = shopFor(t);
+  const old = shop({ migrations: {} });
+  await old.collection('c').insertMany(numbered(3));
+  const first = async (tx) => {
+    await tx.collection('c').updateMany({}, { $set: { migrated: true } });
+    await assert.rejects(old.collection('c').insertOne({}), { ...OUTDATED, message: /is migrating/ });
+  };
+  const db = shop({ migrations: { 1: first } });
+  assert.deepEqual(await db.collection('c').distinct('migrated'), [true]);
+});
+
+test('a migration may reshape collections and indexes before the declared ones are made', async (t) => {
+  const shop = shopFor(t);
+  const old = shop({ collections: { users: { indexes: [{ key: { email: 1 } }] } } });
+  await old.collection('users').insertMany([{ email: 'a' }, { email: 'a' }]);
+  await old.close();
+  const first = async (tx) => {
+    const people = await tx.renameCollection('users', 'people');
+    await people.dropIndex('email_1');
+    await people.deleteOne({ email: 'a' });
+  };
+  const collections = { people: { indexes: [{ key: { email: 1 }, unique: true }] } };
+  const people = shop({ migrations: { 1: first }, collections }).collection('people');
+  await assert.rejects(people.insertOne({ email: 'a' }), { code: 11000 });
+  assert.equal(await people.countDocuments(), 1);
+});
+
+test('declared options that can change are brought up to date, and others are an error', async (t) => {
+  const shop = shopFor(t);
+  const declared = (max, field) => ({
+    collections: {
+      log: { capped: true, size: 1e6, max },
+      c: { validator: { [field]: { $exists: true } }, collation: { locale: 'en', strength: 2 } },
+    },
+  });
+  await shop(declared(2, 'a')).ready();
+  for (const db of [shop(declared(3, 'b')), shop(declared(3, 'b'))]) {
+    assert.equal(Number((await db.collection('log').options()).max), 3);
+    await assert.rejects(db.collection('c').insertOne({ a: 1 }), { code: 121 });
+  }
+  await assert.rejects(shop({ collections: { c: { collation: { locale: 'en', strength: 1 } } } }).ready(), {
+    code: 48,
+  });
+});
+
+test('after deleteDatabase, an open handle migrates and declares again', async (t) => {
+  const shop = shopFor(t);
+  const db = shop({ migrations: { 1: log(1) }, collections: { c: { capped: true, size: 4096 } } });
+  await log('before')(db);
+  await deleteDatabase('shop', { path: shop.path });
+  await db.collection('c').insertOne({});
+  assert.deepEqual([await logged(db), await db.collection('c').isCapped()], [[1], true]);
+});
+
+test('a migration that awaits the handle which waits for it fails, and says why', async (t) => {
+  t.mock.timers.enable({ apis: ['setInterval'] });
+  const ticking = () => {
+    t.mock.timers.tick(1000);
+    timer = setTimeout(ticking, 1);
+  };
+  let timer = setTimeout(ticking, 1);
+  const db = open('stalled', { storage: 'memory', migrations: { 1: () => log(1)(db) } });
+  await assert.rejects(db.ready(), /migration 1 .* the database's handle/);
+  clearTimeout(timer);
+  await db.close();
+});
+
+test('migrations are whole numbers with functions', () => {
+  for (const migrations of [{ 0: log(0) }, { v1: log(1) }, { 1.5: log(1) }, { 1: 'text' }, [log(0)], new Map()]) {
+    assert.throws(() => open('a', { storage: 'memory', migrations }), /migrations/);
+  }
+});
