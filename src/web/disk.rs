@@ -7,10 +7,10 @@ use js_sys::{Array, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
+use super::blob;
+use super::js::{property, text_of};
 use crate::error::{Code, Error, Result};
 use crate::store::{Backend, Batch, Durability, Key, Keyed, Outcome, Record};
-use crate::web::blob;
-use crate::web::js::{property, text_of};
 
 #[wasm_bindgen]
 extern "C" {

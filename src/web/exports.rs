@@ -1,8 +1,5 @@
 //! All that JavaScript can call. Commands and replies cross as BSON.
 
-#[path = "disk.rs"]
-mod disk;
-
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -11,9 +8,9 @@ use js_sys::{Array, Function, Map, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::future_to_promise;
 
-use self::disk::Disk;
 use super::blob::{self, JsBlob};
 use super::crypto::WebSecret;
+use super::disk::Disk;
 use super::held;
 use super::host::BrowserHost;
 use super::indexeddb::{self, IndexedDb};

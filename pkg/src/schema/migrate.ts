@@ -29,7 +29,7 @@ const RELAXED = { j: false };
 
 /** The highest number, which is the version of the code. */
 export function versionOf(migrations: Migrations): number {
-  requireDocument(migrations, 'migrations');
+  requireDocument(migrations, "'migrations'");
   if (migrations instanceof Map) throw new MongoInvalidArgumentError("'migrations' must be an object, not a Map");
   let version = 0;
   for (const [number, migration] of Object.entries(migrations)) {
