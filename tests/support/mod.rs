@@ -3,6 +3,8 @@
 // Each test program uses its own part of this.
 #![allow(dead_code)]
 
+pub mod disk;
+
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -55,7 +57,7 @@ pub async fn drain(engine: &Rc<Engine>, mut command: Document) -> Result<Vec<Doc
 /// Stores a file of the bucket `fs` in one part.
 pub fn upload(engine: &Rc<Engine>, id: i32, bytes: Vec<u8>) -> impl Future<Output = Document> + use<> {
     let file = doc! { "filename": format!("file {id}") };
-    let command = doc! { "putFilePart": "fs", "id": id, "upload": 1, "n": 0, "chunkSize": 20_000, "file": file };
+    let command = doc! { "putFilePart": "fs", "id": id, "upload": id, "n": 0, "chunkSize": 20_000, "file": file };
     let reply = engine.execute(command.to_vec().unwrap(), vec![BytesBlob::shared(bytes)]);
     async { body(reply.await) }
 }

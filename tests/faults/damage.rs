@@ -1,0 +1,220 @@
+//! Records that are missing or garbled.
+
+use std::rc::Rc;
+
+use bson::{Document, doc};
+use satcheldb::command::Engine;
+use satcheldb::store::Record;
+
+use crate::support::disk::{Disk, PAGE, REVISION};
+use crate::support::{self, code, ok, send};
+use crate::{assert_valid, delete, errors_of, ids, index_on_k, insert, open};
+
+const DATA_CORRUPTION: i32 = 900_003;
+
+/// Trees of the first collection.
+const DOCUMENTS: u8 = 16;
+const INDEX_ON_K: u8 = 18;
+
+type Harm = fn(&Disk, &Vec<u8>);
+
+const HARMS: [Harm; 2] = [
+    |disk, key| drop(disk.memory.records.borrow_mut().remove(key).unwrap()),
+    |disk, key| drop(disk.memory.records.borrow_mut().insert(key.clone(), Record::Bytes(vec![1; 100])).unwrap()),
+];
+
+fn pages(disk: &Disk, tree: u8) -> Vec<Vec<u8>> {
+    disk.keys(&[PAGE, 0, 0, 0, tree])
+}
+
+/// Runs `test` for each harm, on 300 documents in `c` and 5 in `other`, all in pages.
+fn with_each_harm(test: impl AsyncFn(&Rc<Disk>, Rc<Engine>, Harm)) {
+    for harm in HARMS {
+        let disk = Disk::new(1);
+        disk.host.run(async {
+            let engine = open(&disk);
+            for command in [index_on_k("c"), insert("c", 0..300), insert("other", 0..5), doc! { "compact": "c" }] {
+                ok(&engine, command).await;
+            }
+            test(&disk, engine, harm).await;
+        });
+    }
+}
+
+fn assert_damaged(reply: &Document, words: &str) {
+    assert!(code(reply) == DATA_CORRUPTION && reply.get_str("errmsg").unwrap().contains(words), "{reply}");
+}
+
+#[test]
+fn a_damaged_index_is_named_and_rebuilt() {
+    with_each_harm(async |disk, _, harm| {
+        harm(disk, &pages(disk, INDEX_ON_K)[0]);
+        let engine = open(disk);
+        for command in [doc! { "find": "c", "filter": { "k": 919 } }, insert("c", 500..501)] {
+            let reply = send(&engine, command).await;
+            assert_damaged(&reply, "reIndex");
+            assert_eq!((reply.get_str("collection").unwrap(), reply.get_str("index").unwrap()), ("c", "k"));
+        }
+        assert_eq!(ids(&engine, doc! { "find": "c" }).await.unwrap().len(), 300);
+        assert!(errors_of(&engine, "c").await[0].contains("300 entries cannot be read"));
+        ok(&engine, doc! { "reIndex": "c" }).await;
+        assert_eq!(ids(&engine, doc! { "find": "c", "filter": { "k": 919 } }).await.unwrap(), [1]);
+        assert_valid(&engine, "c").await;
+    });
+}
+
+#[test]
+fn a_damaged_page_costs_only_its_own_documents() {
+    with_each_harm(async |disk, _, harm| {
+        harm(disk, &pages(disk, DOCUMENTS)[1]);
+        let engine = open(disk);
+        let reply = ids(&engine, doc! { "find": "c" }).await.unwrap_err();
+        assert_damaged(&reply, "in the documents of 'c'");
+        assert_damaged(&send(&engine, doc! { "compact": "c" }).await, "salvage");
+        let in_transaction = doc! { "find": "c", "lsid": { "id": 1 }, "txnNumber": 1, "startTransaction": true };
+        assert_damaged(&send(&engine, in_transaction).await, "'c'");
+        assert_eq!(ids(&engine, doc! { "find": "c", "filter": { "_id": 299 } }).await.unwrap(), [299]);
+        ok(&engine, insert("c", 300..301)).await;
+
+        let partial = doc! { "find": "c", "allowPartialResults": true };
+        let cursor = ok(&engine, partial.clone()).await.get_document("cursor").unwrap().clone();
+        assert_eq!(cursor.get_bool("partialResultsReturned").ok(), Some(true));
+        let rest = ids(&engine, doc! { "find": "c", "allowPartialResults": true, "batchSize": 7 }).await.unwrap();
+        assert!((240..300).contains(&rest.len()) && rest.contains(&0) && rest.contains(&300));
+
+        let reply = ok(&engine, doc! { "compact": "c", "salvage": true }).await;
+        assert_eq!(reply.get_i32("lostDocuments").unwrap() as usize, 301 - rest.len());
+        let engine = open(disk);
+        assert_eq!(ids(&engine, doc! { "find": "c" }).await.unwrap(), rest);
+        assert!(!ok(&engine, partial).await.get_document("cursor").unwrap().contains_key("partialResultsReturned"));
+        assert_valid(&engine, "c").await;
+    });
+}
+
+#[test]
+fn a_collection_with_no_readable_page_can_be_dropped() {
+    with_each_harm(async |disk, _, harm| {
+        (DOCUMENTS..=INDEX_ON_K).flat_map(|tree| pages(disk, tree)).for_each(|key| harm(disk, &key));
+        let engine = open(disk);
+        ok(&engine, doc! { "drop": "c" }).await;
+        ok(&engine, insert("c", 0..1)).await;
+        engine.close().await;
+        assert_eq!(pages(disk, DOCUMENTS).len(), 0);
+    });
+}
+
+#[test]
+fn logged_changes_to_a_damaged_page_neither_stop_opening_nor_get_lost() {
+    with_each_harm(async |disk, first, harm| {
+        ok(&first, doc! { "update": "c", "updates": [{ "q": { "_id": 1 }, "u": { "k": -1 } }] }).await;
+        let key = pages(disk, DOCUMENTS).remove(0);
+        let sound = disk.memory.records.borrow()[&key].clone();
+        harm(disk, &key);
+
+        let (engine, changed) = (open(disk), doc! { "find": "c", "filter": { "_id": 1, "k": -1 } });
+        ok(&engine, doc! { "compact": "other" }).await;
+        assert_damaged(&ids(&engine, changed.clone()).await.unwrap_err(), "'c'");
+
+        // The fault passes, after a checkpoint has ended the log.
+        disk.memory.records.borrow_mut().insert(key.clone(), sound);
+        assert_damaged(&ids(&engine, changed.clone()).await.unwrap_err(), "'c'");
+        assert_eq!(ids(&open(disk), changed.clone()).await.unwrap(), [1]);
+
+        harm(disk, &key);
+        ok(&open(disk), doc! { "compact": "c", "salvage": true }).await;
+        assert_eq!(ids(&open(disk), changed).await.unwrap(), [1]);
+        assert_valid(&open(disk), "c").await;
+    });
+}
+
+#[test]
+fn validate_sees_past_the_cache_and_compact_mends_from_it() {
+    with_each_harm(async |disk, engine, harm| {
+        harm(disk, &pages(disk, DOCUMENTS)[2]);
+        assert_eq!(errors_of(&engine, "c").await.len(), 1);
+        ok(&engine, doc! { "compact": "c" }).await;
+        assert_eq!(ids(&open(disk), doc! { "find": "c" }).await.unwrap().len(), 300);
+    });
+}
+
+#[test]
+fn one_copy_of_the_root_and_of_the_directory_is_enough() {
+    for copy in 0..2 {
+        with_each_harm(async |disk, _, harm| {
+            harm(disk, &disk.keys(&[REVISION])[copy]);
+            harm(disk, &pages(disk, copy as u8)[0]);
+            assert_eq!(ids(&open(disk), doc! { "find": "c" }).await.unwrap().len(), 300);
+        });
+    }
+}
+
+#[test]
+fn documents_outlive_both_copies_of_the_directory() {
+    with_each_harm(async |disk, _, harm| {
+        (0..2).for_each(|copy| harm(disk, &pages(disk, copy)[0]));
+        let engine = open(disk);
+        assert_damaged(&send(&engine, doc! { "find": "c" }).await, "the list of collections");
+        assert_eq!(ok(&engine, doc! { "repairDatabase": 1 }).await.get_i32("lostInternalRecords").unwrap(), 2);
+        assert_eq!(ids(&engine, doc! { "find": "lost_and_found.16", "hint": "_id_" }).await.unwrap().len(), 300);
+    });
+}
+
+#[test]
+fn a_damaged_log_record_is_reported_and_costs_only_its_own_commit() {
+    with_each_harm(async |disk, first, harm| {
+        let again = doc! { "insert": "c", "documents": [{ "_id": 7, "k": -7 }] };
+        for command in [insert("c", 300..301), delete("c", doc! { "_id": 7 }), again, insert("other", 5..6)] {
+            ok(&first, command).await;
+        }
+        // Two copies of the root, the insert, and then the delete.
+        harm(disk, &disk.keys(&[REVISION])[3]);
+
+        let engine = open(disk);
+        for command in [doc! { "find": "other" }, insert("other", 9..10), doc! { "compact": "c" }] {
+            assert_damaged(&send(&engine, command).await, "repairDatabase");
+        }
+        assert_eq!(ids(&engine, doc! { "find": "other", "allowPartialResults": true }).await.unwrap().len(), 6);
+        engine.close().await;
+
+        let engine = open(disk);
+        let reply = ok(&engine, doc! { "repairDatabase": 1 }).await;
+        assert_eq!(
+            ["lostCommits", "lostDocuments", "movedDocuments"].map(|name| reply.get_i32(name).unwrap()),
+            [1, 0, 1]
+        );
+        let engine = open(disk);
+        assert_eq!(ids(&engine, doc! { "find": "c", "filter": { "k": -7 } }).await.unwrap(), [7]);
+        assert_eq!(ids(&engine, doc! { "find": "c" }).await.unwrap().len(), 301);
+        assert_eq!(
+            ok(&engine, doc! { "count": "lost_and_found", "query": { "document._id": 7 } }).await.get_i32("n").unwrap(),
+            1
+        );
+        assert_valid(&engine, "c").await;
+    });
+}
+
+#[test]
+fn a_lost_root_is_never_taken_for_an_empty_database() {
+    with_each_harm(async |disk, first, harm| {
+        let root = disk.keys(&[REVISION]);
+        ok(&first, insert("other", 5..6)).await;
+        root.iter().for_each(|key| harm(disk, key));
+        assert_damaged(&send(&open(disk), doc! { "find": "c" }).await, "cannot be read");
+    });
+}
+
+#[test]
+fn a_lost_segment_costs_one_file() {
+    with_each_harm(async |disk, engine, harm| {
+        let before = disk.keys(&[PAGE]);
+        support::upload(&engine, 1, vec![1; 50_000]).await;
+        let segment = disk.keys(&[PAGE]).into_iter().find(|key| !before.contains(key)).unwrap();
+        support::upload(&engine, 2, vec![2; 50_000]).await;
+        harm(disk, &segment);
+        assert_damaged(&support::download(&engine, 1).await.unwrap_err(), "segment");
+        assert_eq!(errors_of(&engine, "fs.chunks").await, ["\"part of the file 1 is lost\""]);
+        ok(&engine, doc! { "compact": "fs.chunks", "salvage": true }).await;
+        assert_valid(&engine, "fs.chunks").await;
+        assert_eq!(support::download(&open(disk), 2).await.unwrap(), [2; 50_000]);
+    });
+}
