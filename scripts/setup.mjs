@@ -103,3 +103,10 @@ export function mongod() {
   if (!onPath('mongod') && onPath('micromamba')) conda('mongodb', 'mongodb=8');
   return onPath('mongod');
 }
+
+/** The folder of mongorestore and its fellows, or undefined where there are neither they nor micromamba. */
+export function mongoTools() {
+  prependToPath('mongo-tools');
+  if (!onPath('mongorestore') && onPath('micromamba')) conda('mongo-tools', 'mongo-tools');
+  return onPath('mongorestore') && join(onPath('mongorestore'), '..');
+}
