@@ -30,3 +30,15 @@ export function checkAnswer(actual, expected, ordered = false) {
   const fault = difference(arranged(actual), arranged(expected));
   if (fault) throw new Error(`wrong: answer${fault}`);
 }
+
+/** One number for a set of documents, in any order, which spares sending them all out of the page. */
+export function digest(documents) {
+  let sum = 0;
+  for (const { $loki, ...document } of documents) {
+    const text = JSON.stringify(document);
+    let hash = 0;
+    for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+    sum += hash;
+  }
+  return sum;
+}

@@ -10,6 +10,7 @@ export class Model {
   insertOne = (order) => void this.byId.set(order._id, order);
   insertMany = (orders) => void orders.forEach(this.insertOne);
   updateOne = ({ id, revision }) => void Object.assign(this.byId.get(id), { revision });
+  updateWatched = this.updateOne;
 
   updateByStatus({ status, revision }) {
     for (const order of this.withStatus(status)) order.revision = revision;

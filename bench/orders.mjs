@@ -1,4 +1,5 @@
 // The data. An order depends on its number alone, so the page and the model each make their own copy.
+import { SHAPES } from './shapes.mjs';
 
 export const STATUSES = 'new paid held picked packed shipped delivered returned refunded cancelled'.split(' ');
 export const TAGS = 'gift express bulk repeat mobile coupon trade fragile'.split(' ');
@@ -7,6 +8,12 @@ export const FIRST_DAY = Date.UTC(2024, 0, 1);
 
 const SYLLABLES = 'ba ko li mu pa ro ti vu za ne fo gu ha jo ki lo ma nu po ru'.split(' ');
 const PRIME = 10_000_019;
+
+let shape = SHAPES.orders;
+
+export function useShape(name) {
+  shape = SHAPES[name];
+}
 
 /** Numbers from 0 up to a bound, the same for the same seed. */
 export function random(seed) {
@@ -23,7 +30,9 @@ export function random(seed) {
 export const word = (n) => `${[1, 20, 400].map((place) => SYLLABLES[Math.floor(n / place) % 20]).join('')}k`;
 export const city = (n) => `Port ${word(n * 61)}`;
 /** Ids ascend, as ObjectIds do. They are strings, which every store takes. */
-export const idOf = (n) => `order-${String(n).padStart(8, '0')}`;
+export const idOf = (n) => shape.id?.(random(n)) ?? `order-${String(n).padStart(8, '0')}`;
+/** No two orders share a total or a time, so that a sort has one right answer. */
+export const totalOf = (n) => ((n * 6_180_339) % PRIME) / 100;
 
 /** @typedef {ReturnType<typeof build>} Order */
 function build(n) {
@@ -33,9 +42,9 @@ function build(n) {
   const words = Array.from({ length: 4 }, () => word(below(1 + below(8000))));
   return {
     _id: idOf(n),
+    ...shape.fields?.(below, word),
     status: STATUSES[below(10)],
-    // No two orders share a total or a time, so that a sort has one right answer.
-    total: ((n * 6_180_339) % PRIME) / 100,
+    total: totalOf(n),
     placedAt: FIRST_DAY + ((n * 4_142_135) % PRIME) * 6000,
     previous: idOf(below(n + 1)),
     customer: { id: customer, name: word(customer), email: `${word(customer)}@example.com`, city: city(below(100)) },

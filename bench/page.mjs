@@ -1,7 +1,9 @@
 // The benchmark's side in the page. It only times: the model and the checking stay in Node, off this heap.
-import { serialize } from './answers.mjs';
+import { digest, serialize } from './answers.mjs';
 import { batches } from './orders.mjs';
 import { SUITES } from './suites/index.mjs';
+
+export { useShape } from './orders.mjs';
 
 let store;
 let wasmMemory;
@@ -32,6 +34,7 @@ export async function load(count) {
 export const can = (method) => method in store;
 export const call = async (method, argument) => void (await store[method]?.(argument));
 export const ask = async (method, argument) => serialize(await store[method](argument));
+export const digestAll = async () => digest(await store.all());
 export const wasmMegabytes = () => wasmMemory && wasmMemory.buffer.byteLength / 2 ** 20;
 export const pageMegabytes = async () => (await performance.measureUserAgentSpecificMemory()).bytes / 2 ** 20;
 

@@ -1,7 +1,7 @@
 // Markdown tables. `samplesOf(store, row, count)` gives the samples of all runs, or an Error.
-import { isOurs, STORES } from './stores/index.mjs';
+import { isPeer, STORES } from './stores/index.mjs';
 
-const format = (value) =>
+export const format = (value) =>
   value.toLocaleString('en', value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 const ratio = (a, b) => (a === undefined || b === undefined ? '' : `${format(a / b)}×`);
 
@@ -16,7 +16,7 @@ export function figure(samples) {
   return samples.length === 0 ? '' : format(median(samples)) + (samples.some(({ scaled }) => scaled) ? '†' : '');
 }
 
-const table = (header, lines) =>
+export const table = (header, lines) =>
   [header, header.map((_, i) => (i ? '--:' : '---')), ...lines].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 
 function mainThread(samples) {
@@ -30,7 +30,7 @@ export function comparison(rows, stores, samplesOf) {
   const lines = rows.map(([id, { title }]) => {
     const valueFor = (store) => (stores.includes(store) ? median(samplesOf(store, id)) : undefined);
     const ours = valueFor('satcheldb');
-    const peers = stores.filter((store) => !isOurs(store) && valueFor(store) !== undefined);
+    const peers = stores.filter((store) => isPeer(store) && valueFor(store) !== undefined);
     const best = peers.sort((a, b) => valueFor(a) - valueFor(b))[0];
     const cell = (store) => {
       const text = figure(samplesOf(store, id));

@@ -5,7 +5,9 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { browser, npmPackages, root, run } from '../scripts/setup.mjs';
+import { useShape } from './orders.mjs';
 import { comparison, figure, growth } from './report.mjs';
+import { SHAPES } from './shapes.mjs';
 import { STORES } from './stores/index.mjs';
 import { SUITES } from './suites/index.mjs';
 
@@ -15,6 +17,7 @@ const HELP = `npm run bench -- [options]
   --rows A,B      ${Object.entries(SUITES)
     .map(([name, { rows }]) => `${name}: ${Object.keys(rows).join(', ')}`)
     .join(`\n${' '.repeat(18)}`)}
+  --shape NAME    ${Object.keys(SHAPES).join(', ')} (orders)
   --docs N        documents (100000; scale: 1000000)
   --runs N        runs, each on a new profile (3; scale: 1)
   --limit S       seconds after which a row stops early (5)
@@ -27,7 +30,7 @@ function refuse(problem) {
 }
 
 function readOptions() {
-  const strings = ['suite', 'stores', 'rows', 'docs', 'runs', 'limit', 'profile'].map((name) => [
+  const strings = ['suite', 'stores', 'rows', 'shape', 'docs', 'runs', 'limit', 'profile'].map((name) => [
     name,
     { type: 'string' },
   ]);
@@ -58,7 +61,10 @@ const suite = SUITES[suiteName];
 const stores = names('stores', STORES, suite.stores);
 const asked = names('rows', suite.rows, Object.keys(suite.rows)).flatMap((id) => [id, suite.rows[id].after]);
 const rows = Object.entries(suite.rows).filter(([id]) => asked.includes(id));
-const [docs, runs, limit] = [number('docs', suite.docs), number('runs', suite.runs), 1000 * number('limit', 5)];
+const [shape] = names('shape', SHAPES, ['orders']);
+useShape(shape);
+const docs = number('docs', SHAPES[shape].docs ?? suite.docs);
+const [runs, limit] = [number('runs', suite.runs), 1000 * number('limit', 5)];
 const counts = suite.baseline ? [suite.baseline, docs] : [docs];
 const { profile } = options;
 
@@ -82,7 +88,7 @@ const results = new Map();
 const samplesOf = (store, id, count = docs) => results.get(`${store} ${id} ${count}`) ?? [];
 
 async function runTrial(store, count, round) {
-  const trial = new Trial(site, { suite: suiteName, store, count, run: round, limit, profile });
+  const trial = new Trial(site, { suite: suiteName, store, shape, count, run: round, limit, profile });
   const record = (id, samples) => {
     const known = samplesOf(store, id, count);
     if (known instanceof Error) return;
@@ -116,7 +122,7 @@ site.close();
 
 const version = execFileSync(await browser(), ['--version'], { encoding: 'utf8', stdio: 'pipe' }).trim();
 console.log(
-  `${docs.toLocaleString('en')} documents, ${runs} run${runs > 1 ? 's' : ''}, relaxed durability unless strict.`,
+  `${docs.toLocaleString('en')} documents (${shape}), ${runs} run${runs > 1 ? 's' : ''}, relaxed durability unless strict.`,
 );
 console.log(`${version}, profile on disk, ${cpus().length} × ${cpus()[0].model}.\n`);
 console.log(suite.baseline ? growth(rows, stores, counts, samplesOf) : comparison(rows, stores, samplesOf));

@@ -5,7 +5,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { brotliCompressSync } from 'node:zlib';
 import { chromium } from '../tests/browser/harness/chromium.mjs';
 import { Browser } from '../tests/browser/harness/index.mjs';
-import { checkAnswer, serialize } from './answers.mjs';
+import { checkAnswer, digest, serialize } from './answers.mjs';
 import { Model } from './model.mjs';
 import { batches } from './orders.mjs';
 import { profiled } from './profile.mjs';
@@ -25,7 +25,7 @@ export class Trial {
   hasWritten = false;
   #tab;
 
-  /** @param {{ suite: string, store: string, count: number, run: number, limit: number, profile?: string }} plan */
+  /** @param {{ suite: string, store: string, shape: string, count: number, run: number, limit: number, profile?: string }} plan */
   constructor(site, plan) {
     this.site = site;
     this.plan = plan;
@@ -47,6 +47,7 @@ export class Trial {
   async #restart() {
     await this.#stop();
     this.#tab = await this.browser.tab();
+    await this.read('useShape', this.plan.shape);
     await pause(START_MILLIS);
   }
 
@@ -71,6 +72,7 @@ export class Trial {
   /** @returns {Promise<Sample[]>} */
   async measure(id) {
     const row = SUITES[this.plan.suite].rows[id];
+    if (this.store.rows?.includes(id) === false) return [];
     if (row.gauge) return [{ value: await row.gauge(this) }].filter(({ value }) => value !== undefined);
     const { samples = 1 } = row;
     const numbers = Array.from({ length: samples }, (_, i) => this.plan.run * samples + i);
@@ -85,7 +87,7 @@ export class Trial {
     }
     await this.#warm();
     if (!(await this.read('can', row.method))) return [];
-    if (row.setUp) await this.read('call', row.setUp);
+    if (row.setUp) await this.read('call', ...row.setUp);
     return this.#time(id, row, numbers);
   }
 
@@ -106,7 +108,7 @@ export class Trial {
     const afterwards = (await busyMillis()) - busyBefore;
 
     for (const [i, { made }] of timings.entries()) await this.#check(row, numbers[i], made);
-    if (row.writes) checkAnswer(JSON.parse(await this.read('ask', 'all')), this.model.all());
+    if (row.writes) checkAnswer(await this.read('digestAll'), digest(this.model.all()));
     this.hasWritten ||= row.writes;
     return timings.map(({ millis, made, wanted }) => ({
       value: (millis / made) * (row.perCall ? 1 : wanted),

@@ -34,7 +34,7 @@ export async function connect() {
       orders
         .chain()
         .find({ status })
-        .simplesort('placedAt', { desc: true, useJavascriptSorting: true })
+        .sort((a, b) => b.placedAt - a.placedAt)
         .limit(20)
         .data(),
     count: (status) => orders.count({ status }),

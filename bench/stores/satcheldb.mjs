@@ -1,5 +1,6 @@
 import { GridFSBucket, open } from 'satcheldb';
 import { queries } from './queries.mjs';
+import { watching } from './watching.mjs';
 
 export async function connect({ create, strict }) {
   const db = await open('bench', strict ? {} : { writeConcern: { j: false } }).ready();
@@ -7,15 +8,18 @@ export async function connect({ create, strict }) {
   const files = new GridFSBucket(db);
   if (create) await orders.createIndexes([{ key: { total: 1 } }, { key: { status: 1 } }]);
   const find = (filter) => orders.find(filter).toArray();
+  const updateOne = ({ id, revision }) => orders.updateOne({ _id: id }, { $set: { revision } });
+  const range = ({ from, to }) => orders.find({ total: { $gte: from, $lt: to } });
   return {
+    ...watching((band, onRows) => range(band).subscribe(onRows), updateOne),
     ...queries((pipeline) => orders.aggregate(pipeline).toArray()),
     insertOne: (order) => orders.insertOne(order),
     insertMany: (batch) => orders.insertMany(batch),
-    updateOne: ({ id, revision }) => orders.updateOne({ _id: id }, { $set: { revision } }),
+    updateOne,
     updateByStatus: ({ status, revision }) => orders.updateMany({ status }, { $set: { revision } }),
     deleteByStatus: (status) => orders.deleteMany({ status }),
     get: (id) => orders.findOne({ _id: id }),
-    range: ({ from, to }) => find({ total: { $gte: from, $lt: to } }),
+    range: (band) => range(band).toArray(),
     newest: (status) => orders.find({ status }).sort({ placedAt: -1 }).limit(20).toArray(),
     count: (status) => orders.countDocuments({ status }),
     inCity: (city) => find({ 'customer.city': city }),

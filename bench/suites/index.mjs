@@ -1,3 +1,4 @@
+import { rows as live } from './live.mjs';
 import { rows as main } from './main.mjs';
 import { rows as query } from './query.mjs';
 import { rows as scale } from './scale.mjs';
@@ -12,10 +13,10 @@ import { rows as scale } from './scale.mjs';
  * @property {boolean} [together] The calls are made at once, rather than each awaited.
  * @property {boolean} [perCall] The figure is for one call, rather than for the sample.
  * @property {boolean} [cold] Each sample starts a browser, and includes loading the library and opening.
- * @property {boolean} [writes] Checked by reading everything back.
+ * @property {boolean} [writes] Checked by a digest of everything read back, and in full after a restart.
  * @property {boolean} [loads] Fills the database, and so never stops early.
  * @property {boolean} [ordered] The order of the answer matters.
- * @property {string} [setUp] A method to call first, untimed.
+ * @property {[string, unknown?]} [setUp] A method to call first, untimed, and its argument.
  * @property {string} [after] A row that must run before this one.
  * @property {(answer: any, model: import('../model.mjs').Model, argument: any, sample: number) => void} [check]
  * @property {(trial: import('../trial.mjs').Trial) => Promise<number | undefined>} [gauge]
@@ -27,7 +28,8 @@ import { rows as scale } from './scale.mjs';
  * @type {Record<string, { rows: Record<string, Row>, stores: string[], docs: number, runs: number, baseline?: number }>}
  */
 export const SUITES = {
-  main: { rows: main, stores: ['satcheldb', 'strict', 'dexie', 'lokijs', 'sqlite'], docs: 100_000, runs: 3 },
+  main: { rows: main, stores: ['satcheldb', 'strict', 'bare', 'dexie', 'lokijs', 'sqlite'], docs: 100_000, runs: 3 },
   query: { rows: query, stores: ['satcheldb', 'sqlite', 'mingo', 'minisearch'], docs: 100_000, runs: 3 },
+  live: { rows: live, stores: ['satcheldb', 'dexie-live'], docs: 100_000, runs: 3 },
   scale: { rows: scale, stores: ['satcheldb'], docs: 1_000_000, runs: 1, baseline: 1000 },
 };

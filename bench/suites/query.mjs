@@ -132,7 +132,7 @@ export const rows = {
   search: {
     title: 'Search keystroke, mean over a word',
     method: 'search',
-    setUp: 'indexText',
+    setUp: ['indexText'],
     samples: 15,
     perCall: true,
     calls: (sample) => [2, 3, 4, 5, 6, 7].map((length) => word(sample * 173).slice(0, length)),

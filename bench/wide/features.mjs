@@ -1,0 +1,140 @@
+// Every feature, once, on whatever database it is given. It runs in pages and in Node, and checks its own answers.
+import { GridFSBucket, open } from 'satcheldb';
+import { exportCollection, importFile } from 'satcheldb/io';
+import { Shell } from 'satcheldb/shell';
+import { batches, city, idOf, MAX_TOTAL, orders, STATUSES, word } from '../orders.mjs';
+
+export { open };
+
+const IN_FLIGHT = 100;
+const EXTRA_INDEXES = 'placedAt previous customer.id customer.name customer.email tags items.sku'.split(' ');
+
+function expect(actual, expected) {
+  if (actual !== expected) throw new Error(`wrong: ${actual}, not ${expected}`);
+}
+
+/** Calls `operation` for each number below `count`, a hundred at a time, and adds up what it gives. */
+async function each(count, operation) {
+  let sum = 0;
+  for (let first = 0; first < count; first += IN_FLIGHT) {
+    const numbers = Array.from({ length: Math.min(IN_FLIGHT, count - first) }, (_, i) => first + i);
+    for (const result of await Promise.all(numbers.map(operation))) sum += result;
+  }
+  return sum;
+}
+
+/** Yields `[title, work]`; only the work is timed. */
+function* onOrders(db, count, tenIndexes) {
+  const stored = db.collection('orders');
+  const paths = ['total', 'status', ...(tenIndexes ? EXTRA_INDEXES : [])];
+  const data = [...batches(count)];
+  const tally = (test) => data.reduce((sum, batch) => sum + batch.filter(test).length, 0);
+  const found = async (filter, expected) => expect((await stored.find(filter).toArray()).length, expected);
+  const scattered = (i) => idOf((i * 7919) % count);
+
+  yield [
+    'Bulk insert',
+    async () => {
+      await stored.createIndexes(paths.map((path) => ({ key: { [path]: 1 } })));
+      for (const batch of data) await stored.insertMany(batch);
+    },
+  ];
+  const [cheap, local] = [tally(({ total }) => total < MAX_TOTAL / 100), tally((o) => o.customer.city === city(1))];
+  data.length = 0;
+  yield [
+    '10,000 gets by id, one after another',
+    async () => {
+      for (let i = 0; i < 10_000; i++) expect((await stored.findOne({ _id: scattered(i) }))._id, scattered(i));
+    },
+  ];
+  yield ['Indexed range, 1%', () => found({ total: { $lt: MAX_TOTAL / 100 } }, cheap)];
+  yield ['First scan returning 1%', () => found({ 'customer.city': city(1) }, local)];
+  yield [
+    'First group',
+    async () => expect((await stored.aggregate([{ $sortByCount: '$status' }]).toArray()).length, STATUSES.length),
+  ];
+  yield [
+    'Update 10%',
+    async () => {
+      const { modifiedCount } = await stored.updateMany({ status: 'paid' }, { $inc: { revision: 1 } });
+      expect(modifiedCount, await stored.countDocuments({ status: 'paid' }));
+    },
+  ];
+  yield ['Build a text index', () => stored.createIndex({ note: 'text' })];
+  yield [
+    '100 searches by prefix',
+    async () => {
+      for (let i = 0; i < 100; i++) {
+        const prefix = word(i).slice(0, 4);
+        expect((await stored.search(prefix, { prefix: true, limit: 10 }))[0].note.includes(prefix), true);
+      }
+    },
+  ];
+  let file;
+  yield ['Export as JSON Lines', async () => (file = await exportCollection(stored))];
+  yield ['Import that file', async () => expect((await importFile(db.collection('copy'), file)).documents, count)];
+  yield [
+    'Shell: 10,000 findOne in a loop',
+    async () => {
+      const shell = new Shell({ open: () => db, print() {} });
+      const script = `n = 0; for (i = 0; i < 10000; i++) if (db.orders.findOne({ _id: '${idOf(0)}' })) n++; n`;
+      expect(await shell.evaluate(script), 10_000);
+    },
+  ];
+  yield ['Drop both', () => Promise.all([stored.drop(), db.dropCollection('copy')])];
+}
+
+function* singles(db, count) {
+  const stored = db.collection('singles');
+  const [template] = orders(0, 1);
+  const serial = (i) => (i * 7919) % count;
+  const all = (title, operation) => [`${title}, on each`, async () => expect(await each(count, operation), count)];
+  const update = (title, change) =>
+    all(title, async (i) => (await stored.updateOne({ serial: serial(i) }, change)).modifiedCount);
+  stored.createIndex({ serial: 1 });
+  yield all('insertOne', async (i) => +(await stored.insertOne({ ...template, _id: i, serial: i })).acknowledged);
+  yield update('$inc with $set', { $inc: { revision: 1 }, $set: { status: 'closed' } });
+  yield update('$push', { $push: { tags: 'late' } });
+  yield update('$set on an array element', { $set: { 'tags.2': 'lost' } });
+  yield update('$pull', { $pull: { tags: 'lost' } });
+  yield [
+    '100 transactions, one after another',
+    async () => {
+      const move = async (tx, i) => {
+        await tx.collection('singles').updateOne({ _id: i }, { $inc: { revision: -1 } });
+        await tx.collection('moves').insertOne({ from: i });
+      };
+      for (let i = 0; i < 100; i++) await db.transaction((tx) => move(tx, i));
+      expect(await db.collection('moves').countDocuments(), 100);
+    },
+  ];
+  yield all('deleteOne by an indexed field', async (i) => (await stored.deleteOne({ serial: serial(i) })).deletedCount);
+}
+
+function* tinyFiles(db, count) {
+  const files = new GridFSBucket(db);
+  const upload = async (id) => +((await files.upload(`${id}.txt`, `file ${id}`, { id })) === id);
+  const download = async (id) => +((await (await files.download(id)).text()) === `file ${id}`);
+  yield ['A tenth as many tiny files, write', async () => expect(await each(count, upload), count)];
+  yield ['A tenth as many tiny files, read', async () => expect(await each(count, download), count)];
+}
+
+/**
+ * @param {{ count: number, options?: object, encrypted?: boolean, tenIndexes?: boolean }} plan
+ * @returns {Promise<[title: string, millis: number][]>}
+ */
+export async function timeFeatures({ count, options, encrypted, tenIndexes }) {
+  const usages = ['encrypt', 'decrypt'];
+  const key = encrypted ? await crypto.subtle.generateKey({ name: 'AES-GCM', length: 256 }, false, usages) : undefined;
+  const db = await open('wide', { writeConcern: { j: false }, key, ...options }).ready();
+  const timings = [];
+  for (const rows of [onOrders(db, count, tenIndexes), singles(db, count), tinyFiles(db, Math.ceil(count / 10))]) {
+    for (const [title, work] of rows) {
+      const started = performance.now();
+      await work();
+      timings.push([title, performance.now() - started]);
+    }
+  }
+  await db.close();
+  return timings;
+}
