@@ -30,7 +30,7 @@ import { deleteStatement, updateStatement } from './write/statements.js';
 
 const NAMESPACE_NOT_FOUND = 26;
 
-type Modified<T, Metadata> = Metadata extends true ? Results.ModifyResult<T> : WithId<T> | null;
+type Modified<T, Metadata> = [Metadata] extends [true] ? Results.ModifyResult<T> : WithId<T> | null;
 
 export class Collection<in out T extends Document = Document> {
   constructor(
@@ -171,7 +171,7 @@ export class Collection<in out T extends Document = Document> {
 
   async findOneAndUpdate<Metadata extends boolean = false>(
     filter: Filter<T>,
-    change: Update<T>,
+    change: NoInfer<Update<T>>,
     options?: Options.FindOneAndUpdateOptions & { includeResultMetadata?: Metadata },
   ): Promise<Modified<T, Metadata>> {
     return findAndModify(this.caller, this.collectionName, filter, this.modifier(change, options), options);

@@ -5,6 +5,7 @@ import { filterFrom, requireDocument } from './arguments.js';
 import type { Caller } from './caller.js';
 import { Collection } from './collection.js';
 import type { DbEvents } from './connection.js';
+import type { ProfilingLevel } from './constants.js';
 import { AggregationCursor } from './cursor/aggregation.js';
 import { CommandCursor } from './cursor/command.js';
 import { requireSecret } from './engine/secret.js';
@@ -22,7 +23,8 @@ export type Schema<S> = { [Name in keyof S]: Document };
 export type AnySchema = Record<never, Document>;
 
 const PROFILING_LEVELS = ['off', 'slow_only', 'all'] as const;
-export type ProfilingLevel = (typeof PROFILING_LEVELS)[number];
+
+export type { ProfilingLevel };
 
 /** For the classes that are built on a handle, such as GridFSBucket. */
 export const callerOf = (db: object): Caller => (db as { caller: Caller }).caller;
@@ -127,6 +129,11 @@ export class Db<out S extends Schema<S> = AnySchema> {
     return this;
   }
 
+  /** There is no admin database: its commands run on this one. */
+  admin(): Pick<Db, 'command'> & { ping(options?: Options.OperationOptions): Promise<Document> } {
+    return { command: this.command.bind(this), ping: (options) => this.command({ ping: 1 }, options) };
+  }
+
   async createCollection<T extends Document = Document>(
     name: string,
     options?: Options.CreateCollectionOptions,
@@ -136,7 +143,10 @@ export class Db<out S extends Schema<S> = AnySchema> {
     return new Collection(caller.inherited(this.caller), name);
   }
 
-  listCollections(filter: Document = {}, options?: Options.ListCollectionsOptions): CommandCursor<CollectionInfo> {
+  listCollections<Info extends Pick<CollectionInfo, 'name' | 'type'> = CollectionInfo>(
+    filter: Document = {},
+    options?: Options.ListCollectionsOptions,
+  ): CommandCursor<Info> {
     return new CommandCursor(this.caller, { listCollections: 1, filter: filterFrom(filter) }, options);
   }
 
@@ -227,5 +237,9 @@ export class Db<out S extends Schema<S> = AnySchema> {
   /** Lets commands that were already sent finish, and refuses later ones. Other handles on the name stay open. */
   close(): Promise<void> {
     return this.caller.connection.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 }

@@ -24,6 +24,7 @@ export class MongoServerError extends MongoError {
   declare errInfo?: Document;
   declare keyPattern?: Document;
   declare keyValue?: Document;
+  [detail: string]: Document[string];
 
   constructor(readonly errorResponse: Document) {
     super(errorResponse.errmsg);
@@ -77,4 +78,18 @@ export class MongoTransactionError extends MongoAPIError {
 
 export class MongoExpiredSessionError extends MongoAPIError {
   override name = 'MongoExpiredSessionError';
+}
+
+// Nothing throws the rest, but code that was written for a server tests for them.
+
+export class MongoNetworkError extends MongoError {
+  override name = 'MongoNetworkError';
+}
+
+export class MongoServerSelectionError extends MongoError {
+  override name = 'MongoServerSelectionError';
+}
+
+export class MongoWriteConcernError extends MongoError {
+  override name = 'MongoWriteConcernError';
 }

@@ -1,8 +1,17 @@
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { open } from 'satcheldb';
 
 export const root = join(import.meta.dirname, '../..');
+
+/** Fails with the compiler's words unless a TypeScript project compiles. */
+export function assertCompiles(project) {
+  const args = ['node_modules/typescript/bin/tsc', '-p', project];
+  const { status, stdout } = spawnSync(process.execPath, args, { cwd: root, encoding: 'utf8' });
+  assert.ok(status === 0, stdout);
+}
 
 let opened = 0;
 

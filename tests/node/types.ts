@@ -94,6 +94,26 @@ orders.find({ state: 'payed' });
 orders.find({ total: /1/ });
 // @ts-expect-error a string for an ObjectId
 orders.deleteOne({ _id: 'abc' });
+// @ts-expect-error a wrong type at a position, beside a good field
+orders.find({ total: 1, 'items.0.qty': 'a' });
+// @ts-expect-error a wrong type under a key of a record
+orders.find({ total: 1, 'counts.x': 'a' });
+// @ts-expect-error a wrong type at a position, under $or
+orders.find({ $or: [{ total: 1, 'items.0.qty': 'a' }] });
+// @ts-expect-error a misspelt field past a position
+orders.find({ total: 1, 'items.0.qt': 1 });
+// @ts-expect-error a misspelt field in a count
+orders.countDocuments({ stat: 'new' });
+// @ts-expect-error a wrong type in a list
+orders.deleteMany({ total: { $in: [1, '2'] } });
+// @ts-expect-error a string for a date
+orders.find({ placed: { $gte: '2024-01-01' } });
+// @ts-expect-error a misspelt field in a search
+orders.search('tea', { filter: { stat: 'new' } });
+// @ts-expect-error a misspelt field in a transaction
+db.transaction((tx) => tx.collection('orders').findOne({ totl: 1 }));
+// @ts-expect-error a misspelt field in a live query
+db.live((db) => db.collection('orders').findOne({ totl: 1 }));
 
 // Updates
 orders.updateOne({}, { $set: { 'customer.name': 'a', 'items.$.qty': 1, 'counts.x': 2 }, $inc: { 'items.$[].qty': 1 } });
@@ -115,6 +135,22 @@ orders.updateOne({}, { $inc: { note: 1 } });
 orders.updateOne({}, { $push: { total: 1 } });
 // @ts-expect-error a wrong element
 orders.updateOne({}, { $push: { tags: 1 } });
+// @ts-expect-error a wrong type at a position, beside a good field
+orders.updateOne({}, { $set: { total: 1, 'items.$.qty': 'a' } });
+// @ts-expect-error a wrong type under a key of a record, beside a good field
+orders.updateOne({}, { $set: { total: 1, 'counts.x': 'a' }, $inc: { total: 1 } });
+// @ts-expect-error a misspelt field beside a good one
+orders.updateOne({}, { $set: { total: 1, 'customer.nme': 'a' } });
+// @ts-expect-error a misspelt field to remove
+orders.updateOne({}, { $unset: { nte: '' } });
+// @ts-expect-error a misspelt operator
+orders.updateOne({}, { $set: { total: 1 }, $incr: { total: 1 } });
+// @ts-expect-error a value outside the union
+orders.findOneAndUpdate({}, { $set: { state: 'payed' } });
+// @ts-expect-error a misspelt field in a bulk write
+orders.bulkWrite([{ updateOne: { filter: { totl: 1 }, update: { $inc: { total: 1 } } } }]);
+// @ts-expect-error a wrong type in a bulk write
+orders.bulkWrite([{ updateMany: { filter: {}, update: { $set: { total: '1' } } } }]);
 // @ts-expect-error no operator
 orders.updateOne({}, { total: 1 });
 // @ts-expect-error a misspelt option
@@ -128,3 +164,16 @@ declare const filter: Filter<Order>;
 declare const change: UpdateFilter<Order>;
 orders.find(filter);
 orders.findOneAndUpdate({ $and: [filter] }, change);
+// @ts-expect-error a misspelt field, through generic code
+first(orders, { totl: 1 });
+
+// Keys that are computed, and filters that are built up
+declare const key: string;
+orders.find({ [key]: 'a', total: 1 });
+orders.updateOne({}, { $set: { [`items.${key}.qty`]: 1 }, $inc: { [`counts.${key}`]: 1 }, $unset: { [key]: '' } });
+const built: Filter<Order> = {};
+built['customer.name'] = /^a/;
+// @ts-expect-error a misspelt field
+built.totl = 1;
+// @ts-expect-error a wrong type
+built.total = 'a';

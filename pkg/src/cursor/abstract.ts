@@ -1,5 +1,7 @@
 // What all cursors share: iteration. Nothing is sent until the first document is asked for.
 
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import { type Document, Long } from 'bson';
 import { encodeCommand } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
@@ -215,5 +217,9 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
     const closing = this.batches.close();
     this.follower?.wake();
     await closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 }

@@ -71,8 +71,9 @@ export class FindCursor<T = Untyped> extends AbstractCursor<T, FindOptions> {
 
   /** How many documents the cursor would give. */
   async count(options?: CountDocumentsOptions): Promise<number> {
-    const { skip, limit, hint, collation, maxTimeMS, readPreference, signal } = this.options;
-    const caller = this.parent.with({ skip, limit, hint, collation, maxTimeMS, readPreference, signal, ...options });
+    const { skip, limit, hint, collation, maxTimeMS, readPreference, signal, session } = this.options;
+    const own = { skip, limit, hint, collation, maxTimeMS, readPreference, signal, session };
+    const caller = this.parent.with({ ...own, ...options });
     return Number((await caller.read({ count: this.collection, query: filterFrom(this.query) })).n);
   }
 

@@ -1,7 +1,7 @@
 // Filters, checked against the collection's document type.
 
 import type { Binary, BSONRegExp, BSONType, Decimal128, Document, Double, Int32, Long } from 'bson';
-import type { QueryPaths, Scalar, Untyped, WithId } from './schema.js';
+import type { Named, QueryPaths, Scalar, Untyped, WhileGeneric, WithId } from './schema.js';
 
 export type NumericType = number | bigint | Int32 | Long | Double | Decimal128;
 
@@ -58,9 +58,9 @@ export interface FilterOperators<in out T> {
 export type Condition<T> = unknown extends T ? Untyped : Match<T> | FilterOperators<T> | null;
 
 export interface RootFilterOperators<in out T> {
-  $and?: readonly Conditions<T>[];
-  $or?: readonly Conditions<T>[];
-  $nor?: readonly Conditions<T>[];
+  $and?: Conditions<T>[];
+  $or?: Conditions<T>[];
+  $nor?: Conditions<T>[];
   $expr?: Untyped;
   $jsonSchema?: Document;
   $text?: { $search: string; $language?: string; $caseSensitive?: boolean; $diacriticSensitive?: boolean };
@@ -68,8 +68,11 @@ export interface RootFilterOperators<in out T> {
 }
 
 type ConditionsOn<in out Paths> = { [Path in keyof Paths]?: Condition<Paths[Path]> };
-/** Behind `infer`, so that the compiler does not try to list the paths of a type parameter. */
-type Conditions<T> = [T] extends [infer Known] ? ConditionsOn<QueryPaths<Known>> & RootFilterOperators<Known> : never;
+type WithRoot<T, Paths> = ConditionsOn<Paths> & RootFilterOperators<T>;
 
-/** The empty filter is spelt out for code that is generic. */
-export type Filter<T> = Conditions<WithId<T>> | Record<string, never>;
+/** Behind `infer`, so that the compiler does not try to list the paths of a type parameter. */
+type Conditions<T> = [T] extends [infer Known]
+  ? WithRoot<Known, QueryPaths<Known>> | WithRoot<Known, Named<QueryPaths<Known>>>
+  : never;
+
+export type Filter<T> = Conditions<WithId<T>> | WhileGeneric<T>;

@@ -2,20 +2,16 @@
 
 import type { Document } from 'bson';
 import type { DecodeOptions } from '../bson/decode.js';
+import type {
+  ExplainVerbosity,
+  ReadConcernLevel,
+  ReadPreferenceMode,
+  ReturnDocument,
+  WriteConcern,
+} from '../constants.js';
 import type { ClientSession } from '../session.js';
 
-export interface WriteConcern {
-  /** 0 does not wait for the write. */
-  w?: number | 'majority';
-  /** False does not wait for the disk, so a power cut may lose the write. */
-  j?: boolean;
-  journal?: boolean;
-  wtimeout?: number;
-  wtimeoutMS?: number;
-}
-
-export type ReadPreferenceMode = 'primary' | 'primaryPreferred' | 'secondary' | 'secondaryPreferred' | 'nearest';
-export type ReadConcernLevel = 'local' | 'available' | 'majority' | 'linearizable' | 'snapshot';
+export type { ExplainVerbosity, ReadPreferenceMode, WriteConcern };
 
 export interface PkFactory {
   createPk(): unknown;
@@ -65,7 +61,6 @@ export type Sort =
   | readonly (readonly [string, SortDirection])[]
   | { readonly [path: string]: SortDirection }
   | ReadonlyMap<string, SortDirection>;
-export type ExplainVerbosity = 'queryPlanner' | 'executionStats' | 'allPlansExecution' | boolean;
 
 export interface MatchOptions {
   collation?: CollationOptions;
@@ -98,6 +93,7 @@ export interface FindOptions extends CursorOptions, CountDocumentsOptions {
   maxAwaitTimeMS?: number;
   singleBatch?: boolean;
   noCursorTimeout?: boolean;
+  allowPartialResults?: boolean;
   allowDiskUse?: boolean;
 }
 
@@ -146,7 +142,7 @@ export interface FindOneAndDeleteOptions extends DeleteOptions {
 }
 
 export interface FindOneAndReplaceOptions extends FindOneAndDeleteOptions, ReplaceOptions {
-  returnDocument?: 'before' | 'after';
+  returnDocument?: ReturnDocument;
 }
 
 export interface FindOneAndUpdateOptions extends FindOneAndReplaceOptions, UpdateOptions {}
@@ -168,6 +164,8 @@ export interface IndexOptions {
   weights?: Document;
   default_language?: string;
   language_override?: string;
+  textIndexVersion?: number;
+  '2dsphereIndexVersion'?: number;
 }
 
 export interface IndexDescription extends IndexOptions {
@@ -183,6 +181,7 @@ export interface CollectionDefinition {
   validator?: Document;
   validationLevel?: 'off' | 'strict' | 'moderate';
   validationAction?: 'error' | 'warn';
+  changeStreamPreAndPostImages?: { enabled: boolean };
   collation?: CollationOptions;
 }
 
@@ -190,6 +189,7 @@ export interface CreateCollectionOptions extends OperationOptions, CollectionDef
 
 export interface ListCollectionsOptions extends CursorOptions {
   nameOnly?: boolean;
+  authorizedCollections?: boolean;
 }
 
 export interface RenameOptions extends OperationOptions {

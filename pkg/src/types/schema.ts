@@ -21,6 +21,22 @@ export type Flatten<T> = T extends readonly (infer Item)[] ? Item : T;
 /** The type of a value about which the schema says nothing. */
 export type Untyped = Document[string];
 
+type AnyFields<T> = { [Name in keyof T]?: Untyped };
+
+/**
+ * Any object while `T` is a type parameter, whose fields cannot be checked, and nothing once it is known: the condition
+ * waits for `T`, and a mapped type of `never` is `never`.
+ */
+export type WhileGeneric<T> = AnyFields<[T] extends [infer _] ? never : Document>;
+
+/**
+ * Without patterns such as `items.${number}`. An object with a computed key has one type for every key, which no set of
+ * patterns accepts; in a union with this it passes, and keys that are spelt out are still checked.
+ */
+export type Named<Paths> = string extends keyof Paths
+  ? Paths
+  : { [Path in keyof Paths as Record<never, never> extends Record<Path, 0> ? never : Path]: Paths[Path] };
+
 export type Scalar =
   string | number | boolean | bigint | null | undefined | Date | RegExp | Uint8Array | { _bsontype: string };
 

@@ -2,7 +2,7 @@
 
 import type { Document, Timestamp } from 'bson';
 import type { Condition, ElementFilter, NumericType } from './filter.js';
-import type { Flatten, Untyped, UpdatePaths, WithId } from './schema.js';
+import type { Flatten, Named, Untyped, UpdatePaths, WhileGeneric, WithId } from './schema.js';
 
 /** The paths whose value may be a `Kind`. */
 type Holding<Paths, Kind> = {
@@ -43,7 +43,10 @@ interface Operators<in out Paths, in out Lists = Arrays<Paths>> {
   $pullAll?: { [Path in keyof Lists]?: readonly Item<Lists[Path]>[] };
 }
 
-export type UpdateFilter<T> = [T] extends [infer Known] ? Operators<UpdatePaths<WithId<Known>>> : never;
+type OperatorsOn<Paths> = Operators<Paths> | Operators<Named<Paths>>;
+
+export type UpdateFilter<T> =
+  ([T] extends [infer Known] ? OperatorsOn<UpdatePaths<WithId<Known>>> : never) | WhileGeneric<T>;
 
 /** Operators, or the stages of a pipeline. */
 export type Update<T> = UpdateFilter<T> | readonly Document[];

@@ -53,6 +53,11 @@ export class BulkWriteResult {
     return entry && { index: Number(entry[0]), _id: entry[1] };
   }
 
+  /** With one copy of the data, a write concern cannot fail on its own. */
+  getWriteConcernError(): { code?: number; errmsg?: string } | undefined {
+    return undefined;
+  }
+
   getWriteErrors(): WriteError[] {
     return this.writeErrors;
   }
