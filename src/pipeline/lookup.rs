@@ -61,6 +61,7 @@ impl Lookup {
             check_variable_name(variable.name)?;
             variables.push((variable.name.into(), Expr::compile(variable.value(), context)?));
             set_variable(&mut unknown, variable.name, Some(Value::Null));
+            unknown.defers_errors = true;
         }
         let stages = parts[4].map(|stages| parse::stage_list(stages, [14, 14])).transpose()?.unwrap_or_default();
         let place = place.inside(false)?;

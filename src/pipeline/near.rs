@@ -24,22 +24,21 @@ pub struct GeoNear {
 
 impl GeoNear {
     /// Also gives its `query`.
-    pub fn compile(spec: Value, context: &Context, is_nested: bool) -> Result<(GeoNear, Filter)> {
+    pub fn compile(spec: Value, context: &Context) -> Result<(GeoNear, Filter)> {
         named(NAME, spec, OPTIONS, &[10065, 2, 5860400])?;
         let options = Fields::new(spec.as_doc().unwrap_or(Doc::EMPTY), NAME);
         let path = |name| options.string(name)?.map(field_path).transpose();
         // These three may be expressions, such as a variable of `$lookup`.
-        let compile = |name| options.get(name).map(|spec| Expr::compile(spec, context)).transpose();
+        let compile = |name| options.doc.get(name).map(|spec| Expr::compile(spec, context)).transpose();
         let given = [compile("near")?, compile("minDistance")?, compile("maxDistance")?];
         if given.iter().flatten().any(|expr| expr.as_constant().is_none()) {
             bail!(Location(5860402), "the point and the distances of {NAME} cannot depend on a document");
         }
-        let [point, least, most] = given.each_ref().map(|expr| crate::expr::present(expr.as_ref()?.as_constant()?));
-        let near = match point {
-            Some(point) => Near::new(point, options.loose_flag("spherical")?, least, most)?,
+        let [point, least, most] = given.each_ref().map(|expr| expr.as_ref()?.as_constant()?);
+        let near = match Near::new(point.unwrap_or(Value::Null), options.loose_flag("spherical")?, least, most) {
             // A `$lookup` first tries its pipeline with every variable null.
-            None if is_nested => Near::NOWHERE,
-            None => return Err(wrong(5860401, NAME, "a point as 'near'", options.get("near"))),
+            Err(_) if context.defers_errors => Near::NOWHERE,
+            near => near?,
         };
         let multiplier = options.get("distanceMultiplier").unwrap_or(Value::Int32(1));
         let Some(multiplier @ 0.0..) = multiplier.as_number().map(|number| number.to_f64()) else {

@@ -30,8 +30,8 @@ impl Scan {
     }
 
     /// `$geoNear`. It is told the name of its collection when the pipeline starts.
-    pub fn near(spec: Value, context: &Context, is_nested: bool) -> Result<Scan> {
-        let (near, filter) = GeoNear::compile(spec, context, is_nested)?;
+    pub fn near(spec: Value, context: &Context) -> Result<Scan> {
+        let (near, filter) = GeoNear::compile(spec, context)?;
         Ok(Scan { near: Some(near), ..Scan::new("", Query::new(filter, context.collation), false) })
     }
 

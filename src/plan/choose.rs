@@ -11,6 +11,8 @@ use crate::store::{KeyRange, View};
 /// Of more ranges than this, an even sample is counted.
 const COUNTED_RANGES: usize = 16;
 
+/// Of more conditions on one array than this, the rest are not weighed against each other.
+const MAX_RIVALS: usize = 8;
 /// An `$or` with more branches than this is planned without the conditions beside it.
 const MAX_BRANCHES_WITH_CONTEXT: usize = 16;
 
@@ -113,6 +115,9 @@ async fn best(
         if found.scans[0].constrained > 0 || (found.is_sorted && !is_branch) {
             candidates.push(found);
         }
+        if index.multikey & 1 == 1 {
+            candidates.extend(rivals(collection, position, conjuncts, query));
+        }
     }
     if is_branch || candidates.len() > 1 || conjuncts.iter().any(|conjunct| matches!(conjunct, Filter::Or(_))) {
         return Box::pin(cheapest(view, collection, conjuncts, query, candidates)).await;
@@ -195,6 +200,19 @@ fn candidate(collection: &Collection, position: usize, conjuncts: &[Filter], que
         is_point: pinned == index.pattern.fields.len(),
     };
     Candidate { scans: vec![scan], exact, is_sorted: backward.is_some(), entries: 1.0 }
+}
+
+/// Only one condition on an array can bound a scan. These try the later ones, such as the later values of `$all`.
+fn rivals(collection: &Collection, position: usize, conjuncts: &[Filter], query: &Query) -> Vec<Candidate> {
+    let path = &collection.indexes[position].pattern.fields[0].path;
+    let is_rival = |at: &usize| matches!(&conjuncts[*at], Filter::Field(condition) if condition.path == *path);
+    let (mut later, mut found) = (conjuncts.to_vec(), Vec::new());
+    let places: Vec<_> = (0..conjuncts.len()).filter(is_rival).take(MAX_RIVALS).collect();
+    for &earlier in places.split_last().map_or(&[][..], |(_, earlier)| earlier) {
+        later[earlier] = Filter::ALWAYS;
+        found.push(candidate(collection, position, &later, query));
+    }
+    found
 }
 
 /// If the index gives the query's order: whether it must be read backward.

@@ -99,7 +99,7 @@ impl Parser<'_> {
             "$expr" | "$sampleRate" | "$text" | "$where" if self.place == Place::Item => {
                 bail!(BadValue, "{name} applies to the whole document, so it cannot be inside $elemMatch")
             }
-            "$expr" => Filter::Expr(Expr::compile(value, self.context)?),
+            "$expr" => self.expression(Expr::compile(value, self.context)?)?,
             "$text" => Filter::Text(Rc::new(TextQuery::parse(value)?)),
             "$sampleRate" => match value.as_number().map(Number::to_f64) {
                 Some(rate @ 0.0..=1.0) => Filter::Sample(rate, self.context.host.clone()),
@@ -109,6 +109,18 @@ impl Parser<'_> {
             "$not" => bail!(BadValue, "unknown top level operator: $not; use $nor to negate a whole filter"),
             _ => bail!(BadValue, "unknown top level operator: {name}"),
         })
+    }
+
+    /// `$expr`, after the plain equalities that it implies, which an index can serve.
+    fn expression(self, expr: Expr) -> Result<Filter> {
+        let mut parts = Vec::new();
+        for found in expr.comparisons() {
+            if found.operator == "$eq" && !matches!(found.constant, Value::Array(_) | Value::Undefined) {
+                parts.push(self.comparison(found.path.as_str(), Comparison::Eq, found.constant)?);
+            }
+        }
+        parts.push(Filter::Expr(expr));
+        Ok(Filter::all(parts))
     }
 
     fn branches(self, name: &str, value: Value) -> Result<Vec<Filter>> {

@@ -100,7 +100,7 @@ impl ArrayChange {
         out.begin_array(target.name);
         match self {
             ArrayChange::Push(push) => {
-                if !push.items.as_doc().is_empty() || !push.sort.is_empty() {
+                if !push.items.as_doc().is_empty() || !push.sort.is_empty() && !items.is_empty() {
                     target.rewrote.set(true);
                 }
                 push.apply(items, out);

@@ -17,6 +17,8 @@ pub mod key;
 pub mod letters;
 mod number;
 mod object_id;
+#[cfg(test)]
+mod order_tests;
 mod path;
 mod types;
 mod validate;

@@ -16,11 +16,11 @@ const { values: options } = parseArgs({
 });
 
 const tester = await Tester.start(options['exact-codes'] ? { exactCodes: true } : {});
-const total = (name) => Object.values(tester.tally).reduce((sum, counts) => sum + counts[name], 0);
+
 const wanted = ({ kind }) => options.kind?.split(',').includes(kind) ?? true;
 let [number, shown] = [Number(options.seed), 0];
 try {
-  for (; total('cases') < Number(options.cases) && shown < Number(options.show); number++) {
+  for (; tester.total('cases') < Number(options.cases) && shown < Number(options.show); number++) {
     const found = [];
     for await (const disagreement of tester.run(number, wanted)) found.push(disagreement);
     for (const disagreement of found.slice(0, Number(options.show) - shown)) {
@@ -33,6 +33,6 @@ try {
   await tester.stop();
 }
 const names = Object.keys(Object.values(tester.tally)[0] ?? {});
-console.table({ ...tester.tally, all: Object.fromEntries(names.map((name) => [name, total(name)])) });
+console.table({ ...tester.tally, all: Object.fromEntries(names.map((name) => [name, tester.total(name)])) });
 console.log(`seeds ${options.seed} to ${number - 1}: ${shown} shown`);
 process.exitCode = shown > 0 ? 1 : 0;

@@ -30,9 +30,10 @@ function withoutIndexes({ command, ...rest }) {
 
 /** The same values, but the optimizer cannot see that they are constant, and so cannot reorder or drop anything. */
 function withoutConstants(value) {
+  if (value === '$$REMOVE' || value?.$literal !== undefined)
+    return { $cond: [{ $gte: [{ $rand: {} }, 0] }, value, null] };
   if (Array.isArray(value)) return value.map(withoutConstants);
   if (value?.constructor !== Object) return value;
-  if ('$literal' in value) return { $cond: [{ $gte: [{ $rand: {} }, 0] }, value, null] };
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withoutConstants(inner)]));
 }
 
@@ -48,6 +49,10 @@ export class Tester {
   async stop() {
     this.theirs.close();
     await Promise.all([this.ours.close(), this.server.stop()]);
+  }
+
+  total(name) {
+    return Object.values(this.tally).reduce((sum, counts) => sum + counts[name], 0);
   }
 
   both(commands) {

@@ -30,7 +30,9 @@ function find(world) {
       ...maybe(0.3, () => ({ skip: between(0, 3) })),
       ...maybe(0.3, () => ({ limit: between(1, 5) })),
     }),
-    projection: chance(0.3) ? queries.projection(world.documents, true) : { _id: 1 },
+    projection: chance(0.3)
+      ? { ...queries.projection(world.documents, true), ...maybe(0.2, () => ({ _id: 0 })) }
+      : { _id: 1 },
     ...collated(world),
     ...ALL,
   };
@@ -63,11 +65,20 @@ function piped(world) {
   return { kind: 'pipeline', command: { ...aggregate(stages), ...collated(world) }, ...rules };
 }
 
-const counted = (world) => ({ kind: 'count', command: { count: 'c', query: filterIn(world), ...collated(world) } });
+const counted = (world) => ({
+  kind: 'count',
+  command: {
+    count: 'c',
+    query: filterIn(world),
+    ...maybe(0.2, () => ({ skip: between(0, 3), limit: between(0, 5) })),
+    ...collated(world),
+  },
+});
 
 function distinct(world) {
-  const query = chance(0.5) ? {} : filterIn(world);
-  return { kind: 'distinct', command: { distinct: 'c', key: values.path(), query, ...collated(world) } };
+  // Which of 1 and 1.0 stands for both goes by the order of reading.
+  const where = maybe(0.5, () => ({ query: filterIn(world), hint: { _id: 1 } }));
+  return { kind: 'distinct', command: { distinct: 'c', key: values.path(), ...where, ...collated(world) } };
 }
 
 function searched(world, special) {
@@ -118,7 +129,7 @@ function write(world) {
       anyFieldOrder: true,
       atomic: true,
     };
-  return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder };
+  return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder, atomic: 'fields' in command };
 }
 
 /** Each is `{ world, cases }`. Writes get fewer documents, since these are loaded again for every case. */

@@ -229,7 +229,7 @@ const OPERATORS = {
       ),
     ),
     ...each('$setField', () => ({ field: pick(['a', 'k', 'y']), input: object(), value: any() })),
-    ...each('$unsetField', () => ({ field: pick(['a', 'k']), input: object() })),
+    ...each('$unsetField', () => ({ field: pick(['b', 's']), input: object() })),
     ...each('$dateToParts', () => ({ date: date(), ...zone(), ...maybe(0.4, () => ({ iso8601: values.boolean() })) })),
     ...matching('$regexFind'),
   ],

@@ -1,6 +1,6 @@
 // Pipelines. Between stages `_id` is unique and sorts without ties, and whatever depends on order is given one.
 import { expression } from './expressions.mjs';
-import { filter, ordinaryPath, projection, sort } from './queries.mjs';
+import { filter, operators, ordinaryPath, projection, sort } from './queries.mjs';
 import { between, chance, maybe, merged, oneOf, pick, some, words } from './random.mjs';
 import { reshaping } from './updates.mjs';
 import * as values from './values.mjs';
@@ -122,7 +122,8 @@ function windowFields() {
   const output = oneOf(
     () => ({ ...oneOf(...ACCUMULATORS), ...maybe(0.8, window) }),
     () => ({ ...oneOf(...ACCUMULATORS), ...maybe(0.8, window) }),
-    () => ({ ...each('$sum $avg $stdDevPop $stdDevSamp', plain)(), ...window() }),
+    () => ({ ...each('$sum $avg', plain)(), ...window() }),
+    () => ({ ...each('$stdDevPop $stdDevSamp', () => '$p')(), ...window() }),
     () => ({ ...each('$covariancePop $covarianceSamp', () => ['$x', '$p'])(), ...window() }),
     () => ({ ...each('$derivative $integral', () => ({ input: plain() }))(), ...window() }),
     each('$shift', () => ({ output: input(), by: between(-2, 2), ...maybe(0.5, () => ({ default: 'none' })) })),
@@ -172,6 +173,18 @@ const LAST = [
   ({ paths }) => [[{ $sort: sort(paths) }], true],
   () => [group()],
   () => [group()],
+  () => {
+    const grouped = { $group: { _id: pick(words('$i $s $t $o.k')), n: { $sum: 1 }, most: { $max: '$x' } } };
+    const having = { $match: { [pick(words('_id n most'))]: operators(values.small, 0) } };
+    return [[BY_ID, grouped, having, { $sort: { n: -1, _id: 1 } }, { $limit: between(1, 5) }], true];
+  },
+  (world) => {
+    const $unwind = { path: '$j', preserveNullAndEmptyArrays: values.boolean() };
+    return [
+      [lookup(world)[0], { $unwind }, { $match: { 'j.i': operators(values.small, 0) } }, { $project: { 'j._id': 1 } }],
+    ];
+  },
+  () => [[{ $project: { _id: 0, o: { k: 1, z: reference() }, r: { s: 1 } } }]],
   () => [[{ $count: 'count' }]],
   () => [[BY_ID, { $sortByCount: reference() }]],
   () => [[{ $unwind: `$${ordinaryPath()}` }]],

@@ -45,7 +45,7 @@ function modifiers(documents) {
   const update = {};
   for (const [i, name] of names.entries()) {
     const [makePath, operand] = MODIFIERS[name];
-    const path = makePath();
+    const path = makePath().replace('_id', 'y');
     // A few conflicts get through, on purpose.
     if (
       i > 0 &&
@@ -97,6 +97,8 @@ export function update(documents) {
     () => ({ u: onItems('r.$.a'), q: { r: { $elemMatch: itemFilter(documents, 'r') } } }),
     () => ({ u: onItems(`${array}.$[e]${inside}`), arrayFilters: [{ [`e${inside}`]: test() }] }),
     () => ({ u: some(1, 2, reshaping) }),
+    () => ({ u: onItems('v.$[].$[]') }),
+    () => ({ u: { [pick(['$set', '$max', '$unset'])]: { _id: values.small() } } }),
     () => ({ u: merged(0, 3, () => ({ [pick(words('a b s l'))]: values.value() })) }),
   );
 }
