@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::store::{Draft, View};
 use crate::value::{Doc, Writer, suggestion};
 
-type Running<'a> = LocalBoxFuture<'a, Result<Writer>>;
+pub type Running<'a> = LocalBoxFuture<'a, Result<Writer>>;
 pub type Read = for<'a> fn(&'a Call<'a>, &'a View) -> Running<'a>;
 pub type Write = for<'a> fn(&'a Call<'a>, &'a mut Draft) -> Running<'a>;
 

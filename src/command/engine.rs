@@ -10,7 +10,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
 use super::cursors::Cursors;
-use super::dispatch::{self, Handler, Read};
+use super::dispatch::{self, Handler, Read, Running};
 use super::expiry::ExpiryTimer;
 use super::limits::Limits;
 use super::live::{Live, Run};
@@ -72,6 +72,11 @@ impl Request {
             );
         }
         self.limits.apply(view)
+    }
+
+    /// Runs a handler so that even its work on one document stops at the deadline.
+    pub fn watch<'a>(&self, call: &'a Call, running: Running<'a>) -> impl Future<Output = Result<Writer>> + use<'a> {
+        crate::pace::watched(&call.context.host, self.limits.deadline, running)
     }
 
     fn bears_a_damaged_log(&self) -> bool {
@@ -210,7 +215,7 @@ impl Engine {
                 (view, call.live) = (run.pin(view, call.name), Some(run.clone()));
             }
             request.limit(&mut view)?;
-            let error = match read(&call, &view).await {
+            let error = match request.watch(&call, read(&call, &view)).await {
                 Ok(body) => {
                     self.profile(&call, started);
                     return Ok(Reply { attachments: call.reply_attachments.take(), ..Reply::success(body) });

@@ -252,7 +252,7 @@ impl Engine {
                 continue;
             }
             job.has_started.iter().for_each(|has_started| has_started.set(true));
-            replies.push(match (job.write)(&call, draft).await {
+            replies.push(match job.request.watch(&call, (job.write)(&call, draft)).await {
                 Ok(body) => Reply::success(body),
                 Err(error) if error.is_storage_fault() || draft.edits() != edits_before => {
                     return Err((position, error));

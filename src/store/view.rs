@@ -10,9 +10,9 @@ use super::pager::{Pager, missing};
 use super::record::{self, Address, damaged};
 use super::state::State;
 use super::{Blob, BytesBlob, KeyRange, Record, Scan, SegmentId, TreeId};
-use crate::bail;
 use crate::error::{Code, Error, Result};
 use crate::host::Host;
+use crate::{bail, pace};
 
 /// A real tree of 512-way branches is far shallower; only damage makes a cycle.
 pub(super) const MAX_DEPTH: usize = 40;
@@ -113,10 +113,7 @@ impl View {
         if self.interrupt.as_ref().is_some_and(|interrupt| interrupt.get()) {
             bail!(Interrupted, "the operation was aborted");
         }
-        if self.deadline.is_some_and(|deadline| self.host().monotonic() > deadline) {
-            bail!(MaxTimeMSExpired, "operation exceeded time limit");
-        }
-        Ok(())
+        self.deadline.map_or(Ok(()), |_| pace::check_deadline(self.host().monotonic(), self.deadline))
     }
 
     pub(super) fn root(&self, tree: TreeId) -> Option<&Link> {

@@ -33,7 +33,8 @@ fn script(rng: &mut Rng) -> Vec<Vec<u8>> {
         script.push(doc! { "startWatch": 1 }.to_vec().unwrap());
     }
     let collection = case.setup.first().and_then(|command| command.values().next());
-    for step in case.steps.iter().cycle().take(COMMANDS_PER_SEED) {
+    let in_transactions = rng.u8(..8) == 0;
+    for (position, step) in case.steps.iter().cycle().take(COMMANDS_PER_SEED).enumerate() {
         let mut step = step.clone();
         if rng.u8(..6) == 0 {
             // Another case's command, on this case's data.
@@ -41,7 +42,27 @@ fn script(rng: &mut Rng) -> Vec<Vec<u8>> {
             step = pick(rng, area).steps.first().cloned().unwrap_or_else(Document::new);
             step.iter_mut().zip(collection).for_each(|((_, name), ours)| *name = ours.clone());
         }
-        let mut command = mutate::command(rng, &step, 3);
+        if let Ok(pipeline) = step.get_array_mut("pipeline") {
+            // Stages that no case has together.
+            for _ in 0..rng.usize(..3) {
+                let stages = pick(rng, &CORPUS.values["pipeline"]).as_array().cloned().unwrap_or_default();
+                let at = rng.usize(..=pipeline.len());
+                pipeline.splice(at..at, stages);
+            }
+        }
+        if in_transactions {
+            // Short ones, since an error ends a transaction.
+            let session = doc! { "lsid": { "id": 1 }, "txnNumber": position as i32 / 3 };
+            step = if position % 3 == 2 {
+                doc! { "commitTransaction": 1 }
+            } else {
+                step
+            };
+            step.extend(
+                session.into_iter().chain((position % 3 == 0).then(|| ("startTransaction".into(), true.into()))),
+            );
+        }
+        let mut command = mutate::command(rng, &step, if in_transactions { 1 } else { 3 });
         if rng.u8(..8) == 0 {
             // All but the time limit, which is the last 16 bytes.
             let limit = command.split_off(command.len() - 16);

@@ -1,8 +1,8 @@
 //! A seeded mutation fuzzer for commands, their BSON and stored records.
 //!
 //! A seed fails by a panic, a reply that is not BSON, an index that disagrees with its documents, or by passing a
-//! limit of stack, memory or processor time. `SATCHEL_FUZZ=0..1000000 cargo test --test fuzz` runs more of them, and
-//! `SATCHEL_TRACE=1` with `--nocapture` prints each command before it runs.
+//! limit of stack, memory or processor time. `SATCHEL_FUZZ_MINUTES=60 cargo test --test fuzz no_seed -- --nocapture`
+//! runs for that much processor time, `SATCHEL_FUZZ=7..8` picks seeds, and `SATCHEL_TRACE=1` prints each command first.
 
 mod commands;
 mod corpus;
@@ -14,6 +14,8 @@ mod support;
 
 use std::alloc::System;
 use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -36,6 +38,9 @@ const STACK_BYTES: usize = 1 << 20;
 /// A seed takes milliseconds. This only tells a hang from work, however busy the machine is.
 const HANG: Duration = Duration::from_secs(60);
 
+static SENT: AtomicU64 = AtomicU64::new(0);
+static ACCEPTED: AtomicU64 = AtomicU64::new(0);
+
 /// One engine, on a clock that moves while it works.
 struct Target {
     host: Rc<SimulatedHost>,
@@ -54,7 +59,11 @@ impl Target {
             let shown = || Document::from_reader(&command[..]).map_or(hex::encode(&command), |doc| doc.to_string());
             println!("{}", on_large_stack(shown));
         }
-        self.host.run(self.engine.execute(command, attachment.into_iter().map(BytesBlob::shared).collect()))
+        let reply =
+            self.host.run(self.engine.execute(command, attachment.into_iter().map(BytesBlob::shared).collect()));
+        SENT.fetch_add(1, Relaxed);
+        ACCEPTED.fetch_add(reply.body.as_doc().get("code").is_none().into(), Relaxed);
+        reply
     }
 
     /// Runs a command on sound storage, which must get a sound reply.
@@ -110,14 +119,21 @@ fn within_limits(name: String, work: impl FnOnce() + Send + 'static) -> bool {
 
 #[test]
 fn no_seed_fails() {
-    let mut failed = Vec::new();
-    for seed in support::seeds("SATCHEL_FUZZ", 0..600) {
+    let minutes = std::env::var("SATCHEL_FUZZ_MINUTES").map(|minutes| minutes.parse::<f64>().unwrap());
+    let (began, mut failed, mut slowest, mut seeds) = (ProcessTime::now(), Vec::new(), (Duration::ZERO, 0), 0);
+    for seed in support::seeds("SATCHEL_FUZZ", 0..if minutes.is_ok() { u64::MAX } else { 600 }) {
+        if minutes.as_ref().is_ok_and(|minutes| began.elapsed().as_secs_f64() > 60.0 * minutes) {
+            break;
+        }
         // Running out of memory names no thread.
         println!("seed {seed}");
-        let fuzz = if seed % 4 == 3 { records::fuzz } else { commands::fuzz };
+        let (fuzz, started) = (if seed % 4 == 3 { records::fuzz } else { commands::fuzz }, ProcessTime::now());
         if !within_limits(format!("seed {seed}"), move || fuzz(&mut Rng::with_seed(seed))) {
             failed.push(seed);
         }
+        (slowest, seeds) = (slowest.max((started.elapsed(), seed)), seeds + 1);
     }
+    let [sent, accepted] = [&SENT, &ACCEPTED].map(|count| count.load(Relaxed));
+    println!("{seeds} seeds in {:?}: {sent} commands, {accepted} accepted; slowest {slowest:?}", began.elapsed());
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
