@@ -8,12 +8,10 @@ use super::source::{IndexStats, Scan};
 use super::{Pipeline, Step};
 use crate::bail;
 use crate::catalog::CHUNK_DATA;
-use crate::context::Context;
 use crate::error::Result;
 use crate::expr::Reads;
 use crate::plan::{Hint, Query};
 use crate::query::Filter;
-use crate::value::{DocBuf, Value};
 
 pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -> Result<Run> {
     let Pipeline { mut steps, context } = pipeline;
@@ -57,7 +55,7 @@ pub fn without_source(pipeline: Pipeline) -> (Run, Reads) {
 }
 
 /// Adds a filter to the end of `steps`, each part of it as early as it means the same.
-pub fn add_filter(steps: &mut Vec<Step>, filter: &Filter, context: &Context) -> Result<()> {
+pub fn add_filter(steps: &mut Vec<Step>, filter: &Filter) {
     for part in filter.conjuncts() {
         let reads = part.reads();
         let is_plain = !reads.whole_document && !reads.random;
@@ -78,28 +76,13 @@ pub fn add_filter(steps: &mut Vec<Step>, filter: &Filter, context: &Context) -> 
                 break;
             }
         }
-        let mut parts = implied_equalities(part, context)?;
-        parts.push(part.clone());
-        match steps.get_mut(place) {
-            Some(Step::Match(Filter::And(earlier))) => earlier.extend(parts),
-            Some(Step::Match(earlier)) => *earlier = Filter::all(vec![earlier.clone(), Filter::all(parts)]),
-            _ => steps.insert(place, Step::Match(Filter::all(parts))),
-        }
-    }
-    Ok(())
-}
 
-/// Plain conditions that an `$expr` implies, and that an index can serve.
-fn implied_equalities(filter: &Filter, context: &Context) -> Result<Vec<Filter>> {
-    let Filter::Expr(expr) = filter else { return Ok(Vec::new()) };
-    let mut implied = Vec::new();
-    for found in expr.comparisons() {
-        if found.operator == "$eq" && !matches!(found.constant, Value::Array(_) | Value::Undefined) {
-            let test = DocBuf::build(|test| _ = test.field("$eq", found.constant));
-            implied.push(Filter::compile_field(found.path.as_str(), test.as_doc().into(), context)?);
+        match steps.get_mut(place) {
+            Some(Step::Match(Filter::And(earlier))) => earlier.push(part.clone()),
+            Some(Step::Match(earlier)) => *earlier = Filter::all(vec![earlier.clone(), part.clone()]),
+            _ => steps.insert(place, Step::Match(part.clone())),
         }
     }
-    Ok(implied)
 }
 
 /// Whether a limit after this step can be applied before it.

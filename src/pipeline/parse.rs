@@ -97,7 +97,8 @@ impl Pipeline {
         let object = |code| spec.as_doc().ok_or_else(|| wrong(code, name, "an object", Some(spec)));
         let step = match name {
             "$match" => {
-                return optimize::add_filter(&mut self.steps, &Filter::compile(object(15959)?, context)?, context);
+                return Filter::compile(object(15959)?, context)
+                    .map(|filter| optimize::add_filter(&mut self.steps, &filter));
             }
             "$sort" if object(15973)?.is_empty() => bail!(Location(15976), "$sort needs at least one field"),
             "$sort" => Step::Sort(Sort::compile(object(15973)?, context)?),

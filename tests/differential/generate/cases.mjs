@@ -138,7 +138,9 @@ export function round(number) {
   const special = pick([text, geo, undefined, undefined]);
   const collation = special || chance(0.6) ? values.collation() : undefined;
   values.allowUncollatable(!collation);
-  const documents = some(8, 16, (_id) => ({ ...values.document(_id), ...special?.fields() }));
+  // Now and then, enough documents for several pages, and fewer cases.
+const [size, reads] = chance(0.05) ? [250, READS / 10] : [between(8, 16), READS];
+const documents = some(size, size, (_id) => ({ ...values.document(_id), ...special?.fields() }));
   const indexes = some(0, 4, (i) => queries.index(`index${i}`, collation));
   const world = {
     options: maybe(special || !collation ? 0 : 0.25, () => ({ collation })),
@@ -163,7 +165,7 @@ export function round(number) {
   const read = () => (special && chance(0.15) ? searched(context, special) : pick(readers)(context));
   const few = documents.slice(0, 5);
   return [
-    { world, cases: some(READS, READS, read) },
+    { world, cases: some(reads, reads, read) },
     { world: { ...world, documents: few }, cases: some(WRITES, WRITES, () => write({ ...context, documents: few })) },
   ];
 }
