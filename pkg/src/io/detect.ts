@@ -30,7 +30,7 @@ export function detectFormat(input: Input, encoding: string): Format {
     throw new BadInput('this is a ZIP file or a workbook; unpack it, or save the sheet as CSV');
   }
   const text = new TextDecoder(encoding).decode(head);
-  if (text.includes('\0')) {
+  if (text.slice(0, 4).includes('\0')) {
     // The last byte of a document's length is 0, or 1 at the very limit.
     if (!named && head[3] <= 1) return 'bson';
     throw new BadInput(`this is neither ${encoding} text nor BSON; if it is text, name its encoding`);

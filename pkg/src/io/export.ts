@@ -45,7 +45,7 @@ async function* asCsv(firstPass: Groups, groups: Groups, delimiter: string, bom:
 
 function exported<T extends Document>(collection: Collection<T>, options: ExportOptions<T> | undefined): Chunks {
   const { format = 'jsonl', canonical, bom, gzip, signal, onProgress, ...query } = options ?? {};
-  const { filter = {}, projection, sort, skip, limit, collation, ...unknown } = query;
+  const { filter = {}, projection, sort, skip, limit, collation, allowPartialResults, ...unknown } = query;
   const isTable = format === 'csv' || format === 'tsv';
   requireOneOf(format, FORMATS, 'format');
   refuseOptions(unknown, 'an export');
@@ -55,20 +55,21 @@ function exported<T extends Document>(collection: Collection<T>, options: Export
   const chunks = inSnapshot(callerOfCollection(collection), async function* (db) {
     signal?.throwIfAborted();
     const source = db.collection(collection.collectionName);
-    const total = onProgress && (await source.countDocuments(filter, { skip, limit: limit || undefined, collation }));
-    let read = 0;
-    async function* groups(): Groups {
-      const cursor = source.find(filter, { projection, sort, skip, limit, collation, ...RAW });
-      for await (const documents of rawDocuments(cursor, signal)) {
+    const counting = { skip, limit: limit || undefined, collation };
+    // A damaged collection may refuse to count.
+    const total = onProgress && !allowPartialResults ? await source.countDocuments(filter, counting) : undefined;
+    const reading = { projection, sort, skip, limit, collation, allowPartialResults, ...RAW };
+    let [read, written] = [0, 0];
+    async function* groups(isFirstPass = false): Groups {
+      for await (const documents of rawDocuments(source.find(filter, reading), signal)) {
         yield documents;
         read += documents.length;
-        if (isTable)
-          onProgress?.({ loaded: Math.floor(read / 2), total, documents: Math.max(0, read - Number(total)) });
-        else onProgress?.({ loaded: read, total, documents: read });
+        if (!isFirstPass) written += documents.length;
+        onProgress?.({ loaded: isTable ? Math.floor(read / 2) : read, total, documents: written });
       }
     }
     onProgress?.({ loaded: 0, total, documents: 0 });
-    if (isTable) yield* asCsv(groups(), groups(), format === 'csv' ? ',' : '\t', bom === true);
+    if (isTable) yield* asCsv(groups(true), groups(), format === 'csv' ? ',' : '\t', bom === true);
     else yield* format === 'bson' ? asBson(groups()) : asJson(groups(), format === 'json', canonical === true);
   });
   return gzip ? gzipped(chunks) : chunks;

@@ -19,6 +19,10 @@ export function callerOfDb(db: Db): Caller {
   throw new MongoInvalidArgumentError("the first argument must be a database, from satcheldb's open(name)");
 }
 
+/** The number of the app's latest migration; 0 if it has had none. */
+export const schemaVersionOf = async (db: Db): Promise<number> =>
+  Number((await db.command({ schemaVersion: 1 })).version);
+
 /** Runs `read` in a transaction that writes nothing, or in the caller's own. It holds up no writer. */
 export async function* inSnapshot(caller: Caller, read: (snapshot: Db) => Chunks): Chunks {
   const db = new Db(caller);

@@ -68,8 +68,14 @@ export interface ImportResult {
   warnings: string[];
 }
 
+interface OutputOptions extends TransferOptions {
+  gzip?: boolean;
+  /** Leaves out the documents that a damaged database cannot read, instead of failing. */
+  allowPartialResults?: boolean;
+}
+
 export interface ExportOptions<T = Document>
-  extends TransferOptions,
+  extends OutputOptions,
     Pick<FindOptions, 'projection' | 'sort' | 'skip' | 'limit' | 'collation'> {
   /** 'jsonl' unless given; 'json' is one array. */
   format?: Format;
@@ -77,7 +83,6 @@ export interface ExportOptions<T = Document>
   canonical?: boolean;
   /** Starts CSV or TSV with a byte-order mark, without which Excel misreads UTF-8. */
   bom?: boolean;
-  gzip?: boolean;
   filter?: Filter<T>;
 }
 
@@ -88,8 +93,7 @@ export interface Selection {
   exclude?: readonly string[];
 }
 
-export interface DumpOptions extends TransferOptions, Selection {
-  gzip?: boolean;
+export interface DumpOptions extends OutputOptions, Selection {
   /** The database's name in the archive; its own unless given. */
   as?: string;
 }
@@ -99,6 +103,8 @@ export interface RestoreOptions extends TransferOptions, Selection {
   drop?: boolean;
   /** Which database to take, from a dump that holds several. */
   from?: string;
+  /** Restores a dump that was made at another schema version. No migration is run on its documents. */
+  anyVersion?: boolean;
 }
 
 export interface RestoreResult {

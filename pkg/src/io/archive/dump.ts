@@ -2,7 +2,7 @@ import type { Document } from 'bson';
 import { encodeCommand } from '../../bson/encode.js';
 import type { Db } from '../../db.js';
 import { refuseOptions } from '../errors.js';
-import { callerOfDb, inSnapshot, RAW, rawDocuments, rawList } from '../handles.js';
+import { callerOfDb, inSnapshot, RAW, rawDocuments, rawList, schemaVersionOf } from '../handles.js';
 import { stringifyDocument } from '../json/stringify.js';
 import { Fields } from '../raw.js';
 import { type Bytes, type Chunks, concat, gzipped, toBlob, toStream } from '../streams.js';
@@ -38,7 +38,7 @@ async function metadataOf(db: Db, name: string, info: Uint8Array): Promise<strin
 }
 
 function archived(handle: Db, options: DumpOptions | undefined): Chunks {
-  const { gzip, as, collections, exclude, signal, onProgress, ...unknown } = options ?? {};
+  const { gzip, as, collections, exclude, allowPartialResults, signal, onProgress, ...unknown } = options ?? {};
   refuseOptions(unknown, 'a dump');
   const caller = callerOfDb(handle);
   // Any text names a database here, but a server is stricter.
@@ -50,21 +50,25 @@ function archived(handle: Db, options: DumpOptions | undefined): Chunks {
     const all = infos.map((info) => ({ name: nameOf(info), info })).filter(({ name }) => isOrdinary(name));
     const chosen = select(all, { collections, exclude }, 'the database');
 
-    const prelude = [word(MAGIC), encode(HEADER)];
-    let total = 0;
+    // A damaged database may refuse to tell its version, or to count.
+    const version = allowPartialResults ? undefined : BigInt(await schemaVersionOf(db));
+    const prelude = [word(MAGIC), encode({ ...HEADER, schema_version: version })];
+    let total = onProgress && !allowPartialResults ? 0 : undefined;
     for (const { name: collection, info } of chosen) {
       const metadata = await metadataOf(db, collection, info);
       prelude.push(encode({ db: name, collection, metadata, size: 0, type: 'collection' }));
-      if (onProgress) total += await db.collection(collection).countDocuments();
+      if (total !== undefined) total += await db.collection(collection).countDocuments();
     }
     yield concat([...prelude, word(TERMINATOR)]);
 
+    const reading = { ...RAW, allowPartialResults };
     let loaded = 0;
     onProgress?.({ loaded, total, documents: loaded });
     for (const { name: collection } of chosen) {
       const checksum = new Checksum();
       const head = encode({ db: name, collection, EOF: false, CRC: 0n });
-      for await (const documents of rawDocuments(db.collection(collection).find({}, RAW), signal)) {
+      const cursor = db.collection(collection).find({}, reading);
+      for await (const documents of rawDocuments(cursor, signal)) {
         for (const document of documents) checksum.add(document);
         yield concat([head, ...documents, word(TERMINATOR)]);
         loaded += documents.length;

@@ -5,6 +5,8 @@
 //
 // A collection's last block has `EOF: true`, the checksum of all its documents, and none of its own. `metadata` is
 // canonical Extended JSON with the options and indexes, the same as a dump folder's `.metadata.json`.
+//
+// Our header also has `schema_version`, the number of the app's latest migration, which mongorestore passes over.
 
 export const MAGIC = 0x8199e26d | 0;
 export const TERMINATOR = -1;

@@ -3,9 +3,10 @@
 import { ObjectId } from 'bson';
 import { Db } from '../../db.js';
 import { MongoInvalidArgumentError } from '../../errors.js';
+import { Migrator } from '../../schema/migrate.js';
 import { isArchive } from '../detect.js';
 import { BadInput, ImportError, messageOf, quoted, refuseOptions } from '../errors.js';
-import { callerOfDb, rawList } from '../handles.js';
+import { callerOfDb, rawList, schemaVersionOf } from '../handles.js';
 import { Input } from '../input.js';
 import { Loader } from '../loader.js';
 import type { FileLike, RestoreOptions, RestoreResult, Source } from '../types.js';
@@ -72,6 +73,8 @@ class Restore {
   readonly targets = new Map<Dumped, Target>();
   private readonly db: Db;
   private stored = 0;
+  /** The schema version that the database takes over from the dump. */
+  private adoptedVersion: number | undefined;
 
   constructor(
     handle: Db,
@@ -96,6 +99,20 @@ class Restore {
     }
   }
 
+  /** Otherwise migrations would run twice on the restored documents, or not at all. */
+  private async compareVersions(existing: string[]): Promise<void> {
+    const [dumped, stored] = [this.source.schemaVersion, await schemaVersionOf(this.db)];
+    if (dumped === undefined || dumped === stored) return;
+    const replaced = new Set(Array.from(this.targets.values(), ({ name }) => name));
+    if (stored === 0 && existing.every((name) => replaced.has(name) || !isOrdinary(name))) this.adoptedVersion = dumped;
+    else if (!this.options.anyVersion) {
+      throw new BadInput(
+        `the dump is of schema version ${dumped}, and the database is at ${stored}; restore it into a new database ` +
+          'that is opened without migrations, then open that with them',
+      );
+    }
+  }
+
   async prepare(chosen: Dumped[]): Promise<void> {
     const { db, targets } = this;
     const prefix = `${STAGING_PREFIX}${new ObjectId()}.`;
@@ -111,6 +128,7 @@ class Restore {
     }
     await this.requireEmpty(db);
     const existing = await this.names();
+    await this.compareVersions(existing);
     for (const name of existing.filter(isAbandoned)) await db.dropCollection(name);
     for (const target of targets.values()) {
       // An empty collection was most likely declared by the app, which relies on its indexes.
@@ -159,13 +177,22 @@ class Restore {
     report();
   }
 
-  publish(): Promise<void> {
+  async publish(): Promise<void> {
     this.options.signal?.throwIfAborted();
-    return this.db.transaction(async (tx) => {
+    let hasRenamed = false;
+    const renameAll = async (tx: Db) => {
       await this.requireEmpty(tx);
       for (const { staging, name } of this.targets.values())
         await tx.renameCollection(staging, name, { dropTarget: true });
-    });
+      hasRenamed = true;
+    };
+    if (this.adoptedVersion === undefined) return this.db.transaction(renameAll);
+    // As a migration, so that the number is stored in the same commit.
+    const { connection, settings } = callerOfDb(this.db);
+    const engine = { execute: connection.execute.bind(connection), close: async () => {} };
+    const migrator = new Migrator(connection.name, engine, { [this.adoptedVersion]: renameAll }, settings);
+    await migrator.run(() => {}).catch((error) => Promise.reject(error.cause ?? error));
+    if (!hasRenamed) throw new BadInput('the database was migrated meanwhile');
   }
 
   async discard(): Promise<void> {
@@ -185,7 +212,7 @@ export async function restore(
   dump: Source | Iterable<FileLike>,
   options: RestoreOptions = {},
 ): Promise<RestoreResult> {
-  const { drop, from, collections, exclude, signal, onProgress, ...unknown } = options;
+  const { drop, from, anyVersion, collections, exclude, signal, onProgress, ...unknown } = options;
   refuseOptions(unknown, 'a restore');
   const isFolder = typeof dump === 'object' && Symbol.iterator in Object(dump) && !ArrayBuffer.isView(dump);
   const source = isFolder ? new Folder([...(dump as Iterable<FileLike>)], signal) : new Archive(dump as Source, signal);

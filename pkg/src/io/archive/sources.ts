@@ -20,6 +20,8 @@ export interface DumpSource {
   /** In bytes. */
   readonly loaded: number;
   readonly total: number | undefined;
+  /** The number of the app's latest migration, if the dump is ours. Known after `list`. */
+  readonly schemaVersion?: number;
   list(): Promise<Dumped[]>;
   /** The documents of some of the listed collections. It ends only if they were all whole. */
   read(wanted: ReadonlySet<Dumped>): AsyncGenerator<[Dumped, Bytes[]]>;
@@ -42,6 +44,7 @@ const namespaceOf = (header: Uint8Array) => ({
 const keyOf = ({ db, name }: { db: string; name: string }) => `${db}\0${name}`;
 
 export class Archive implements DumpSource {
+  schemaVersion: number | undefined;
   private readonly input: Input;
   private frames!: AsyncGenerator<Bytes[]>;
   /** Those that came in one group with the prelude's end. */
@@ -74,7 +77,9 @@ export class Archive implements DumpSource {
       prelude = prelude.concat(end < 0 ? frames : frames.slice(0, end));
       if (end < 0) continue;
       this.early = frames.slice(end + 1);
-      const entries = prelude.slice(2);
+      const [, header, ...entries] = prelude;
+      const version = new Fields(header ?? prelude[0]);
+      if (version.find('schema_version') && version.tag === Tag.Int64) this.schemaVersion = Number(version.int64);
       return entries.map((entry) => ({ ...namespaceOf(entry), metadata: field(entry, 'metadata', Tag.String).string }));
     }
     throw new BadInput('the archive is cut short');
@@ -111,6 +116,7 @@ export class Archive implements DumpSource {
     for (const { dumped } of unfinished.values()) {
       throw new BadInput(`the archive is cut short, before the end of ${quoted(dumped.name)}`);
     }
+    if (isInBlock) throw new BadInput('the archive is cut short');
   }
 
   close(): Promise<void> {

@@ -67,7 +67,7 @@ export async function readCsv(
   const columns = (header?.columns ?? []).filter(Boolean) as Column[];
   const marks = new Set(columns.map((column) => column.provenMark).filter(Boolean));
   const fileMark = marks.size === 1 ? [...marks][0] : undefined;
-  for (const column of columns) column.decide(options.decimal, fileMark, survey.delimiter);
+  for (const column of columns) column.decide(options.decimal, fileMark, survey.delimiter[0]);
   result.format = survey.delimiter === '\t' ? 'tsv' : 'csv';
   result.warnings = columns.flatMap((column) => column.warning ?? []);
 

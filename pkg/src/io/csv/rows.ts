@@ -5,7 +5,8 @@ import { BadInput } from '../errors.js';
 import { countOf, type TextParser } from '../text.js';
 import type { CsvOptions } from '../types.js';
 
-const DELIMITERS = [',', ';', '\t', '|'];
+/** With a space after the mark, a quote can open a cell only if that space is part of the delimiter. */
+const DELIMITERS = [',', ';', '\t', '|', ', ', '; '];
 /** The dialect is told from this much of the text. */
 const SAMPLE_CHARS = 32 * 1024;
 const SAMPLE_ROWS = 20;
@@ -24,7 +25,7 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray {
 
 /** The one that splits the first row; among several, the one that also fits the next rows and makes most columns. */
 function findDelimiter(sample: string, newline: Newline, line: number): string | undefined {
-  const [best, second] = DELIMITERS.map((delimiter) => {
+  const [best, ...others] = DELIMITERS.map((delimiter) => {
     const parser = new Papa.Parser({ delimiter, newline, preview: SAMPLE_ROWS });
     const { data, errors }: Papa.ParseResult<string[]> = parser.parse(`${sample}${newline}`, 0, true);
     const width = errors[0]?.row === 0 ? 0 : (data[0]?.length ?? 0);
@@ -32,6 +33,7 @@ function findDelimiter(sample: string, newline: Newline, line: number): string |
   })
     .filter(({ width }) => width > 1)
     .sort((a, b) => b.fitting - a.fitting || b.width - a.width);
+  const second = others.find(({ delimiter }) => delimiter[0] !== best.delimiter[0]);
   if (second && second.fitting === best.fitting && second.width === best.width) {
     const choices = [best, second].map(({ delimiter }) => JSON.stringify(delimiter)).join(' or ');
     throw new BadInput(`the columns could be separated by ${choices}; name the delimiter`, line);

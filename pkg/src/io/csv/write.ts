@@ -24,7 +24,8 @@ const fitsInt32 = (value: bigint) => BigInt.asIntN(32, value) === value;
 
 class Field {
   readonly parts = new Map<string, Field>();
-  ordered: Field[] = [];
+  /** The fields that have come right after this one in some document. */
+  readonly followers = new Set<Field>();
   /** Its subdocuments cannot be spread over columns without losing a name or their order. */
   isWhole = false;
   /** The types of the values in its own column. */
@@ -42,10 +43,8 @@ class Field {
   surveyValue(field: Fields): void {
     const { tag } = field;
     if (tag === Tag.Document && !this.isWhole && field.int32 > 5) {
-      this.isWhole = !this.surveyParts(field.inside(), false);
-      if (!this.isWhole) return;
-      this.parts.clear();
-      this.ordered = [];
+      if (this.surveyParts(field.inside(), false)) return;
+      this.keepWhole();
     }
     this.hasOwnColumn = true;
     if (tag !== Tag.Null) this.tags.add(tag);
@@ -53,10 +52,15 @@ class Field {
     else this.hasUntoldNumber ||= tag === Tag.Decimal128 || (tag === Tag.Int64 && fitsInt32(field.int64));
   }
 
+  private keepWhole(): void {
+    this.isWhole = this.hasOwnColumn = true;
+    this.tags.add(Tag.Document);
+    this.parts.clear();
+  }
+
   /** Returns whether columns can hold this document. At the root they have to. */
   surveyParts(fields: Fields, isRoot: boolean): boolean {
-    let next = 0;
-    while (fields.next()) {
+    for (let previous: Field | undefined; fields.next(); ) {
       const { name } = fields;
       let part = this.parts.get(name);
       if (!part) {
@@ -65,35 +69,49 @@ class Field {
         part = new Field(name);
         part.isWhole = !PLAIN_STEP.test(name);
         this.parts.set(name, part);
-        this.ordered.splice(this.placeFor(fields, next), 0, part);
       }
-      const place = this.ordered.indexOf(part, next);
-      if (place >= 0) next = place + 1;
-      else if (!isRoot) return false;
+      previous?.followers.add(part);
+      previous = part;
       part.surveyValue(fields);
     }
     return true;
   }
 
-  /** A new field goes just before the known one that follows it in its document. */
-  private placeFor(fields: Fields, earliest: number): number {
-    if (earliest === this.ordered.length) return earliest;
-    for (const rest = new Fields(fields.bytes, fields.end - 4); rest.next(); ) {
-      const known = this.parts.get(rest.name);
-      if (known) return Math.max(earliest, this.ordered.indexOf(known));
+  /** The parts in an order that every document agrees with, if there is one. */
+  orderedParts(): { parts: Field[]; isAgreed: boolean } {
+    const leaders = new Map(Array.from(this.parts.values(), (part) => [part, 0]));
+    const count = ({ followers }: Field, change: number) => {
+      for (const part of followers) if (leaders.has(part)) leaders.set(part, Number(leaders.get(part)) + change);
+    };
+    const firstFree = () => {
+      for (const [part, waiting] of leaders) if (waiting === 0) return part;
+      return undefined;
+    };
+    for (const part of this.parts.values()) count(part, 1);
+    const parts: Field[] = [];
+    let isAgreed = true;
+    while (leaders.size > 0) {
+      const free = firstFree();
+      const next = free ?? (leaders.keys().next().value as Field);
+      isAgreed &&= free !== undefined;
+      parts.push(next);
+      leaders.delete(next);
+      count(next, -1);
     }
-    return this.ordered.length;
+    return { parts, isAgreed };
   }
 
   /** Gives this field and its parts their columns. */
   addTitles(path: string, titles: string[]): void {
+    const { parts, isAgreed } = this.orderedParts();
+    if (!isAgreed) this.keepWhole();
     const { tags } = this;
     const hasTyped = [...tags].some((tag) => tag !== Tag.String && tag !== Tag.ObjectId);
     if (hasTyped && this.hasPlainText) this.type = 'auto';
     else if (this.hasUntoldNumber && tags.size === 1) this.type = tags.has(Tag.Int64) ? 'int64' : 'decimal';
     this.guardsTypedText = hasTyped || !this.hasPlainText;
     if (this.hasOwnColumn) this.column = titles.push(this.type ? `${path}.${this.type}()` : path) - 1;
-    for (const part of this.ordered) part.addTitles(`${path}.${part.name}`, titles);
+    if (isAgreed) for (const part of parts) part.addTitles(`${path}.${part.name}`, titles);
   }
 
   fill(fields: Fields, cells: string[]): void {
@@ -170,7 +188,7 @@ export class CsvWriter {
 
   header(): string {
     const titles: string[] = [];
-    for (const field of this.root.ordered) field.addTitles(titleOf(field.name), titles);
+    for (const field of this.root.orderedParts().parts) field.addTitles(titleOf(field.name), titles);
     requireRoom(titles.length);
     this.width = titles.length;
     const cells = titles.map((title) => quote(alwaysNeedsGuard(title) ? `'${title}` : title));
