@@ -173,6 +173,12 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
   subscribe(
     onRows: ((rows: readonly T[]) => void) | Observer<readonly T[]>,
     onError?: (error: Error) => void,
+  ): Unsubscribe;
+  /** For Svelte, as in `LiveQuery`. */
+  subscribe(onRows: ((rows: readonly T[] | undefined) => void) | Observer<readonly T[]>): Unsubscribe;
+  subscribe(
+    onRows: ((rows: readonly T[]) => void) | Observer<readonly T[]>,
+    onError?: (error: Error) => void,
   ): Unsubscribe {
     return this.live().subscribe(onRows, onError);
   }

@@ -1,6 +1,6 @@
 // What React's hooks and Vue's composables make of a live query.
 
-import type { Observer, Subscribable } from './subscribable.js';
+import type { Observer } from './subscribable.js';
 
 /** A cursor, what `db.live` gives, or anything else that is subscribed to in the same way. */
 export interface LiveSource<T> {
@@ -8,7 +8,7 @@ export interface LiveSource<T> {
 }
 
 /** Null, undefined and false mean that there is nothing to ask yet. */
-export type OptionalSource<T> = Subscribable<T> | LiveSource<T> | null | undefined | false;
+export type OptionalSource<T> = LiveSource<T> | null | undefined | false;
 
 export interface LiveState<T> {
   /** Undefined until the first result, and while the query fails. */
@@ -30,6 +30,9 @@ export const failed = (error: unknown): LiveState<never> => ({ ...IDLE, error: e
 /** Reports each state of a source, until the function that it returns is called. */
 export function followState<T>(source: LiveSource<T>, onState: (state: LiveState<T>) => void): () => void {
   try {
+    if (typeof source.subscribe !== 'function') {
+      throw new TypeError('a live query is a cursor or a db.live(db => …); put reads such as findOne in the latter');
+    }
     const subscription = source.subscribe({
       next: (data) => onState({ ...IDLE, data }),
       error: (error) => onState(failed(error)),

@@ -36,9 +36,10 @@ export abstract class Subscribable<T> {
   /** Gives values to the observer, never before it has returned, until the function that it returns is called. */
   protected abstract start(observer: Observer<T>): () => void;
 
+  /** Gives the value as soon as it is known, and again whenever it changes. An error does not end the subscription. */
   subscribe(onValue: ((value: T) => void) | Observer<T>, onError?: (error: Error) => void): Unsubscribe;
   /** Svelte takes the type of `$query` from the last signature, and it is undefined until the first value comes. */
-  subscribe(onValue: (value: T | undefined) => void): Unsubscribe;
+  subscribe(onValue: ((value: T | undefined) => void) | Observer<T>): Unsubscribe;
   subscribe(onValue: ((value: T) => void) | Observer<T>, onError?: (error: Error) => void): Unsubscribe {
     const stop = typeof onValue === 'function' ? this.listen(onValue, onError) : this.start(onValue);
     return Object.assign(stop, { unsubscribe: stop });
