@@ -246,6 +246,9 @@ impl<'d> CollectionWriter<'d> {
             && let Some(oldest) = Scan::all(self.collection.tree).first_key(self.draft).await?
         {
             self.delete(RecordId::ending(&oldest)).await?;
+            if self.collection.count(self.draft) == count {
+                crate::bail!(DataCorruption, "stored data is damaged: '{}' is out of order", self.collection.name);
+            }
         }
         Ok(())
     }

@@ -145,6 +145,10 @@ impl Edit<'_> {
         };
         let pages = [left, left + 1].map(|position| self.pager.cached(&branch.children[position].link));
         let [Ok(first), Ok(second)] = pages else { return };
+        // Only in a damaged tree.
+        if first.is_leaf() != second.is_leaf() {
+            return;
+        }
         let mut merged = first.slice(0..first.len());
         if let Some(child) = second.children.first() {
             merged.insert_child(merged.len(), branch.key(left + 1), child.clone());

@@ -36,7 +36,7 @@ static MEMORY: Cap<System> = Cap::new(System, 1 << 30);
 const STACK_BYTES: usize = 1 << 20;
 
 /// A seed takes milliseconds. This only tells a hang from work, however busy the machine is.
-const HANG: Duration = Duration::from_secs(60);
+const HANG: Duration = Duration::from_secs(20);
 
 static SENT: AtomicU64 = AtomicU64::new(0);
 static ACCEPTED: AtomicU64 = AtomicU64::new(0);
