@@ -178,6 +178,16 @@ impl Accumulator {
         }
     }
 
+    /// Whether no further value can change the result.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        match self {
+            Accumulator::First(kept) => kept.is_some(),
+            Accumulator::List(list) => list.items.len() == list.limit && list.name == "$firstN",
+            _ => false,
+        }
+    }
+
     pub fn can_merge(&self) -> bool {
         use Accumulator::*;
         matches!(self, Sum(_) | Mean(_) | Deviation(_) | Extreme { .. })

@@ -56,6 +56,7 @@ impl Arena {
 
     fn charge(&self, bytes: usize) -> Result<()> {
         check_size(bytes)?;
+        crate::pace::spend(bytes / 256)?;
         self.bytes.set(self.bytes.get() + bytes);
         if self.bytes.get() > MAX_ARENA_BYTES {
             bail!(ExceededMemoryLimit, "an expression needs more than 256 MiB for one document");

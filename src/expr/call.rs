@@ -170,6 +170,7 @@ impl<'a> Call<'a> {
         values: &[Option<Value>],
         then: &mut dyn FnMut(Option<Value>) -> Result<()>,
     ) -> Result<()> {
+        crate::pace::spend(1)?;
         let arena = self.arena().nested();
         let node = self.node.arguments.get(position).unwrap_or(&Node::Absent);
         bind(node, Scope { arena: &arena, ..self.scope }, values, then)

@@ -14,6 +14,9 @@ use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value};
 
 /// Each variable in scope takes a stack frame.
 const MAX_VARIABLES: usize = 1000;
+/// The server never folds these, so they fail only for a document.
+const FAIL_LATE: &str = "$filter $map $reduce $zip $firstN $lastN $minN $maxN $sortArray $regexMatch $regexFind \
+    $regexFindAll $replaceOne $replaceAll $getField $setField $unsetField";
 
 pub struct Parser<'c> {
     pub context: &'c Context,
@@ -97,8 +100,7 @@ impl<'c> Parser<'c> {
             Ok(folded) => Ok(folded.unwrap_or(node)),
             // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
             Err(_) if self.context_reads > context_reads || self.context.defers_errors => Ok(node),
-            // The server never folds these.
-            Err(_) if matches!(&node, Node::Call(call) if matches!(call.operator.name, "$filter" | "$map" | "$reduce" | "$zip")) => {
+            Err(_) if matches!(&node, Node::Call(call) if FAIL_LATE.split(' ').any(|it| it == call.operator.name)) => {
                 Ok(node)
             }
             Err(error) => Err(error),

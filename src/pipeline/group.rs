@@ -86,6 +86,9 @@ impl Aggregate {
 
     #[inline]
     pub fn feed(&self, accumulator: &mut Accumulator, doc: Doc, meta: &Meta, arena: &Arena) -> Result<()> {
+        if accumulator.is_settled() {
+            return Ok(());
+        }
         let value = self.input.evaluate(doc, meta, arena)?;
         let Some(sort) = &self.sort else { return accumulator.add(value, self.collation) };
         let mut key = Vec::new();

@@ -75,10 +75,12 @@ impl Unit {
     /// How many boundaries between units are crossed. `week_start` is in days after Sunday.
     pub fn difference(self, start: i64, end: i64, zone: Zone, week_start: i64) -> Result<i64> {
         let index = |date: i64| match self {
-            Unit::Fixed(millis) => date.saturating_add(zone.offset(start) % millis).div_euclid(millis),
+            Unit::Fixed(millis) => date.saturating_add(zone.offset(date)).div_euclid(millis),
             _ => self.index(zone.civil(date), week_start),
         };
-        in_range(i128::from(index(end)) - i128::from(index(start)))
+        // Whole units that the clocks were moved by do not count.
+        let moved = if let Unit::Fixed(millis) = self { (zone.offset(end) - zone.offset(start)) / millis } else { 0 };
+        in_range(i128::from(index(end)) - i128::from(index(start)) - i128::from(moved))
     }
 
     /// The start of the bin of `size` units that holds `date`.

@@ -81,9 +81,13 @@ impl Geometry {
         let Geometry::Shape(shape) = self else { return Ok(()) };
         for rings in &shape.polygons {
             let edges: Vec<_> = rings.iter().flat_map(|ring| ring.windows(2)).collect();
-            if edges.iter().enumerate().any(|(at, edge)| edges[..at].iter().any(|other| edges_cross(edge, other))) {
-                bail!(BadValue, "the edges of a polygon cannot cross");
-            } else if rings.iter().any(|ring| (1..ring.len()).any(|at| ring[1..at].contains(&ring[at]))) {
+            for (at, edge) in edges.iter().enumerate() {
+                crate::pace::spend(at / 16)?;
+                if edges[..at].iter().any(|other| edges_cross(edge, other)) {
+                    bail!(BadValue, "the edges of a polygon cannot cross");
+                }
+            }
+            if rings.iter().any(|ring| (1..ring.len()).any(|at| ring[1..at].contains(&ring[at]))) {
                 bail!(BadValue, "a ring cannot pass through a vertex twice");
             } else if rings[1..].iter().any(|hole| !hole.iter().any(|vertex| vertex.is_inside(&rings[0]))) {
                 bail!(BadValue, "the later rings of a polygon are holes, and must lie inside the first");

@@ -139,8 +139,8 @@ export function round(number) {
   const collation = special || chance(0.6) ? values.collation() : undefined;
   values.allowUncollatable(!collation);
   // Now and then, enough documents for several pages, and fewer cases.
-const [size, reads] = chance(0.05) ? [250, READS / 10] : [between(8, 16), READS];
-const documents = some(size, size, (_id) => ({ ...values.document(_id), ...special?.fields() }));
+  const [size, reads] = chance(0.05) ? [250, READS / 10] : [between(8, 16), READS];
+  const documents = some(size, size, (_id) => ({ ...values.document(_id), ...special?.fields() }));
   const indexes = some(0, 4, (i) => queries.index(`index${i}`, collation));
   const world = {
     options: maybe(special || !collation ? 0 : 0.25, () => ({ collation })),

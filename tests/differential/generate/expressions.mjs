@@ -1,4 +1,5 @@
 // Aggregation expressions. Arguments mostly have the type that their operator wants, so that most cases succeed.
+import { Decimal128 } from 'bson';
 import { between, chance, maybe, merged, oneOf, pick, some, words } from './random.mjs';
 import * as values from './values.mjs';
 
@@ -197,7 +198,8 @@ const OPERATORS = {
     ...list('$split', string, sought),
     ...list('$objectToArray', object),
     ...matching('$regexFindAll'),
-    ...each('$firstN $lastN $minN $maxN', () => ({ input: sureArray(), n: count() })),
+    ...each('$firstN $lastN', () => ({ input: sureArray(), n: count() })),
+    ...each('$minN $maxN', () => ({ input: { $setUnion: [sureArray()] }, n: count() })),
     ...each('$percentile', () => ({ input: array(), p: some(1, 2, () => between(0, 8) / 8), method: 'approximate' })),
     ...each('$sortArray', () => ({ input: array(), sortBy: values.direction() })),
     ...each('$sortArray', () => ({
@@ -244,7 +246,7 @@ const OPERATORS = {
       branches: some(1, 2, () => ({ case: bool(), then: any() })),
       ...maybe(0.9, () => ({ default: any() })),
     })),
-    ...each('$let', () => ({ vars: { u: any() }, in: within(['$$u', '$$u.a'], any) })),
+    ...each('$let', () => ({ vars: { u: any() }, in: ['$$u', within(['$$u', '$$u.a'], any)] })),
     ...each('$reduce', () => ({ input: array(), initialValue: any(), in: within(['$$this', '$$value'], any) })),
     ...each('$getField', () => ({ field: pick(['a', 'k']), input: oneOf(object, any) })),
     ...list('$toObjectId', () => '5f1d7f3e9b1e8a3c4d5e6f70'),
@@ -264,7 +266,7 @@ const INEXACT = [
   ...list('$asin $acos $atanh', unit),
   ...list('$ln $log10 $acosh', positive),
   ...list('$log', positive, () => pick([2, 10, 1.5])),
-  ...list('$pow $atan2', number, () => oneOf(field('x i'), values.plainNumber)),
+  ...list('$pow $atan2', number, () => pick(['$x', '$i', 2, 0.5, Decimal128.fromString('1.5')])),
   ...many('$stdDevPop $stdDevSamp', field('x p i')),
 ];
 

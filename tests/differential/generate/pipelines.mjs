@@ -21,7 +21,8 @@ const ACCUMULATORS = [
   each('$min $max $first $last $push', input),
   each('$min $max $first $last $push', input),
   each('$count', () => ({})),
-  each('$firstN $lastN $minN $maxN', () => ({ input: input(), n: between(1, 3) })),
+  each('$firstN $lastN', () => ({ input: input(), n: between(1, 3) })),
+  each('$minN $maxN', () => ({ input: pick(['$i', '$t', [reference(), '$_id']]), n: between(1, 3) })),
   each('$top $bottom', () => ({ output: input(), sortBy: { [pick(words('i n s t'))]: values.direction(), _id: 1 } })),
   each('$topN $bottomN', () => ({
     output: input(),
