@@ -155,6 +155,10 @@ export class ClientSession {
     this.hasEnded = true;
     if (this.inTransaction()) await this.abortTransaction();
   }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.endSession();
+  }
 }
 
 /** Joins the line of retries, so that transactions of one tab do not keep defeating each other. Gives the way out. */

@@ -237,4 +237,8 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
   async close(): Promise<void> {
     this.shut();
   }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
 }
