@@ -185,16 +185,16 @@ impl Transaction {
         let mut call = Call::new(engine, request.command.as_doc(), &request.attachments);
         let (edits_before, mut saw) = (draft.edits(), Vec::new());
         let body = match handler {
-            Handler::Read(read) => read(&call, &draft).await?,
+            Handler::Read(read) => request.watch(&call, read(&call, &draft)).await?,
             Handler::Write(write) if DOCUMENT_WRITES.contains(&call.name) => {
                 call.journal = Some(Rc::default());
-                write(&call, &mut draft).await?
+                request.watch(&call, write(&call, &mut draft)).await?
             }
             Handler::Write(write) => {
                 for name in named_collections(&call, &draft).await? {
                     saw.push((name.clone(), call.collection(&draft, &name).await?));
                 }
-                write(&call, &mut draft).await?
+                request.watch(&call, write(&call, &mut draft)).await?
             }
             Handler::Control(_) => {
                 bail!(OperationNotSupportedInTransaction, "{} cannot run in a transaction", call.name)

@@ -11,7 +11,7 @@ use futures_util::future::{Either, LocalBoxFuture, select};
 
 use crate::host::Host;
 
-const TERM_MILLIS: f64 = 1000.0;
+pub const TERM_MILLIS: f64 = 1000.0;
 const STEAL_AFTER_MILLIS: f64 = 1500.0;
 /// Long enough to run a short transaction again.
 const LINGER_MILLIS: f64 = 10.0;
@@ -49,7 +49,7 @@ pub enum Signal {
 
 /// The other tabs and workers that use one database.
 pub trait Tabs {
-    /// Gives `None` if the lock is not free for `IfFree`, and at once where the host has no locks.
+    /// Gives `None` if the lock is not free for `IfFree`, and where the host has no locks that work.
     fn lock(&self, mode: LockMode) -> LocalBoxFuture<'static, Option<Box<dyn Lock>>>;
 
     fn post(&self, signal: Signal);
@@ -198,8 +198,10 @@ impl Lease {
                 match select(request, self.host.next_task()).await {
                     Either::Left((lock, _)) => request = Box::pin(std::future::ready(lock)),
                     Either::Right(((), waiting)) => {
-                        stole |= tabs.lock(LockMode::Steal).await.is_some();
-                        request = waiting;
+                        if tabs.lock(LockMode::Steal).await.is_none() {
+                            return true;
+                        }
+                        (stole, request) = (true, waiting);
                     }
                 }
             }

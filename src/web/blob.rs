@@ -9,10 +9,13 @@ use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
+use super::host::within;
 use super::js::text_of;
 use crate::error;
 use crate::error::Result;
 use crate::store::{Blob, BytesBlob};
+
+const READ_TIMEOUT_SECONDS: u32 = 30;
 
 /// A `Blob`, or a `Uint8Array` that nothing else can change.
 pub struct JsBlob(JsValue);
@@ -76,10 +79,12 @@ impl Blob for JsBlob {
             if let Some(bytes) = self.as_bytes() {
                 return Ok(bytes.to_vec());
             }
-            match JsFuture::from(self.as_blob().array_buffer()).await {
-                Ok(buffer) => Ok(Uint8Array::new(&buffer).to_vec()),
-                Err(thrown) => Err(error!(StorageFailure, "a file could not be read: {}", text_of(&thrown, "message"))),
-            }
+            let cause = match within(READ_TIMEOUT_SECONDS, JsFuture::from(self.as_blob().array_buffer())).await {
+                Some(Ok(buffer)) => return Ok(Uint8Array::new(&buffer).to_vec()),
+                Some(Err(thrown)) => text_of(&thrown, "message"),
+                None => "the browser did not answer".into(),
+            };
+            Err(error!(StorageFailure, "a file could not be read: {cause}"))
         })
     }
 }

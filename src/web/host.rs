@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{Either, LocalBoxFuture, select};
 use wasm_bindgen::prelude::*;
 
 use super::held::Held;
@@ -84,6 +85,20 @@ impl Host for BrowserHost {
     fn next_task(&self) -> LocalBoxFuture<'static, ()> {
         let resumed = self.tasks.get_or_init(Tasks::new).queue();
         Box::pin(async { _ = resumed.await })
+    }
+}
+
+/// `None` if the browser has not answered in that time.
+pub async fn within<T>(seconds: u32, future: impl Future<Output = T>) -> Option<T> {
+    let timeout = async {
+        // In two steps: a tab that was frozen wakes to an expired timer, with its answer still to be delivered.
+        for _ in 0..2 {
+            BrowserHost::shared().sleep(f64::from(seconds) * 500.0).await;
+        }
+    };
+    match select(pin!(future), pin!(timeout)).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
     }
 }
 

@@ -5,11 +5,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
-use std::pin::pin;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
-use futures_util::future::{Either, LocalBoxFuture, select};
+use futures_util::future::LocalBoxFuture;
 use indexed_db_futures::Build;
 use indexed_db_futures::database::Database;
 use indexed_db_futures::error::{Error as IdbError, OpenDbError};
@@ -22,8 +21,9 @@ use web_sys::{IdbFactory, IdbKeyRange, IdbObjectStore, IdbRequest};
 
 use super::blob::{self, JsBlob};
 use super::held::Held;
-use super::host::BrowserHost;
+use super::host::within;
 use super::js::{Listener, global, property, text_of};
+use super::reclaim::Deleted;
 use crate::error::{Code, Error, Result};
 use crate::store::{Backend, Batch, Durability, Key, Keyed, Outcome, Record};
 use crate::{bail, error};
@@ -33,6 +33,11 @@ const STORE: &str = "records";
 
 const OPEN_TIMEOUT_SECONDS: u32 = 10;
 const TRANSACTION_TIMEOUT_SECONDS: u32 = 30;
+
+/// How often a write that does not fit is tried again, while deleted records may be what takes the room.
+const RECLAIM_ROUNDS: usize = 3;
+
+const DENIED: &str = "; this page or frame is not allowed to store data";
 
 type Thrown<T> = std::result::Result<T, JsValue>;
 
@@ -45,6 +50,7 @@ pub struct IndexedDb {
     connection: RefCell<Option<Connection>>,
     /// Safari refuses Blobs in private windows, and sometimes in others.
     stores_blobs_as_bytes: Cell<bool>,
+    deleted: Deleted,
 }
 
 struct Connection {
@@ -83,35 +89,28 @@ impl IndexedDb {
             name: qualified_name(name),
             connection: RefCell::new(None),
             stores_blobs_as_bytes: Cell::new(false),
+            deleted: Deleted::default(),
         }
     }
 
     async fn connect(&self) -> Result<()> {
         self.close();
-        let (answer, answered) = oneshot::channel();
-        let request = Database::open(self.name.clone()).with_version(1u32);
-        let request =
-            request.with_on_upgrade_needed(|_, database| database.create_object_store(STORE).build().map(drop));
-        // In a task of its own, so that a connection that comes after the timeout is still closed.
-        let connected = async {
-            let request = request.build()?;
-            let _held = Held::new("opening", request.as_sys());
-            request.await.map(Connection::new)
-        };
-        wasm_bindgen_futures::spawn_local(async { drop(answer.send(connected.await)) });
-        match within(OPEN_TIMEOUT_SECONDS, answered).await {
-            Some(Ok(Ok(connection))) => self.connection.replace(Some(connection)),
-            Some(Ok(Err(OpenDbError::Base(error)))) => return Err(classify(&thrown_by(error), "open")),
-            Some(_) => {
-                bail!(StorageFailure, "there is no IndexedDB here; open with {{ storage: 'memory' }} to do without")
-            }
-            None => return Err(timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS)),
-        };
+        let mut connection = open(self.name.clone(), None).await?;
+        // An upgrade that never ran, in a tab that trapped or in other code that opened our name, leaves no store.
+        if connection.database.object_store_names().next().is_none() {
+            let version = connection.database.version() + 1.0;
+            drop(connection);
+            connection = open(self.name.clone(), Some(version)).await?;
+        }
+        if !connection.database.object_store_names().eq([STORE]) {
+            bail!(UnsupportedFormat, "a newer satcheldb, or something else, made this database; it was left untouched");
+        }
+        self.connection.replace(Some(connection));
         Ok(())
     }
 
     /// Runs one transaction, in which `issue` makes all the requests. `durability` is `None` for reading.
-    async fn transact(
+    pub(super) async fn transact(
         &self,
         durability: Option<Durability>,
         issue: &mut dyn FnMut(&IdbObjectStore) -> Thrown<()>,
@@ -135,6 +134,10 @@ impl IndexedDb {
     async fn query(&self, issue: &dyn Fn(&IdbObjectStore) -> Thrown<Vec<IdbRequest>>) -> Result<Vec<JsValue>> {
         let mut requests = Vec::new();
         let finished = self.transact(None, &mut |store| issue(store).map(|issued| requests = issued)).await?;
+        // Chromium fetches a large value from its file after the transaction has ended. Answers come in order.
+        if let Some(last) = requests.last().filter(|last| finished.is_ok() && property(last, "readyState") != "done") {
+            answer(last, TRANSACTION_TIMEOUT_SECONDS).await?;
+        }
         let results = requests.iter().map(|request| match request.error()? {
             Some(error) => Err(error.into()),
             None => request.result(),
@@ -145,15 +148,51 @@ impl IndexedDb {
     }
 
     async fn store(&self, mut batch: Batch) -> Result<Outcome> {
-        if self.stores_blobs_as_bytes.get() {
-            for (_, record) in &mut batch.puts {
-                if let Record::Blob(blob) = record {
-                    // Then it was the Blob that was at fault, and not the browser.
-                    let bytes = blob.read().await.inspect_err(|_| self.stores_blobs_as_bytes.set(false))?;
-                    *record = Record::Bytes(bytes);
-                }
+        let mut refusal = None;
+        if !self.stores_blobs_as_bytes.get() {
+            let has_blobs = batch.puts.iter().any(|(_, record)| matches!(record, Record::Blob(_)));
+            match self.attempt_with_room(&batch).await? {
+                Err(error) if has_blobs && error.code() != Code::QuotaExceeded => refusal = Some(error),
+                outcome => return outcome,
             }
         }
+        for (_, record) in &mut batch.puts {
+            if let Record::Blob(blob) = record {
+                *record = Record::Bytes(blob.read().await?);
+            }
+        }
+        match (self.attempt_with_room(&batch).await?, refusal) {
+            (outcome, None) => outcome,
+            (Ok(Outcome::Won), Some(_)) => {
+                self.stores_blobs_as_bytes.set(true);
+                Ok(Outcome::Won)
+            }
+            (Err(full), _) if full.code() == Code::QuotaExceeded => Err(full),
+            // The first attempt may have landed after all, which this has the store look up.
+            (_, Some(error)) if error.code() == Code::StorageDisconnected => Err(error),
+            (outcome, Some(_)) => outcome,
+        }
+    }
+
+    async fn attempt_with_room(&self, batch: &Batch) -> Result<Result<Outcome>> {
+        let mut rounds = 0;
+        loop {
+            let outcome = self.attempt(batch).await?;
+            match &outcome {
+                Ok(_) => self.deleted.note(&batch.deletes),
+                Err(error) if error.code() != Code::QuotaExceeded || self.deleted.is_empty() => {}
+                Err(_) if rounds < RECLAIM_ROUNDS && self.deleted.reclaim(self).await.is_ok() => {
+                    rounds += 1;
+                    continue;
+                }
+                Err(_) => self.deleted.forget(),
+            }
+            return Ok(outcome);
+        }
+    }
+
+    /// The inner error is IndexedDB's answer, and the outer one means that there was none.
+    async fn attempt(&self, batch: &Batch) -> Result<Result<Outcome>> {
         let (mut rival, mut adds) = (None, Vec::new());
         let mut issue = |store: &IdbObjectStore| {
             if let Some(fence) = &batch.fence {
@@ -177,21 +216,12 @@ impl IndexedDb {
         };
         let finished = self.transact(Some(batch.durability), &mut issue).await?;
         let is_taken = |add: &IdbRequest| matches!(add.error(), Ok(Some(error)) if error.name() == "ConstraintError");
-        if adds.iter().any(is_taken) {
-            return Ok(Outcome::Lost);
-        }
-        let Err(thrown) = finished else {
-            let has_rival = rival.is_some_and(|rival| rival.result().is_ok_and(|key| !key.is_undefined()));
-            return Ok(if has_rival { Outcome::Lost } else { Outcome::Won });
-        };
-        let error = classify(&thrown, "write");
-        if error.code() != Code::QuotaExceeded && batch.puts.iter().any(|(_, record)| matches!(record, Record::Blob(_)))
-        {
-            self.stores_blobs_as_bytes.set(true);
-            // This has the store check that nothing landed, and then try again.
-            bail!(StorageDisconnected, "{error}");
-        }
-        Err(error)
+        let has_rival = rival.is_some_and(|rival| rival.result().is_ok_and(|key| !key.is_undefined()));
+        Ok(match finished {
+            _ if adds.iter().any(is_taken) => Ok(Outcome::Lost),
+            Ok(()) => Ok(if has_rival { Outcome::Lost } else { Outcome::Won }),
+            Err(thrown) => Err(classify(&thrown, "write")),
+        })
     }
 }
 
@@ -237,6 +267,31 @@ impl Backend for IndexedDb {
     }
 }
 
+/// Opens a version, or whichever there is.
+async fn open(name: String, version: Option<f64>) -> Result<Connection> {
+    let (answer, answered) = oneshot::channel();
+    let request = Database::open(name)
+        .with_on_upgrade_needed(|_, database| database.create_object_store(STORE).build().map(drop));
+    // In a task of its own, so that a connection that comes after the timeout is still closed.
+    let connected = async move {
+        let request = match version {
+            Some(version) => request.with_version(version).build()?,
+            None => request.build()?,
+        };
+        let _held = Held::new("opening", request.as_sys());
+        request.await.map(Connection::new)
+    };
+    wasm_bindgen_futures::spawn_local(async { drop(answer.send(connected.await)) });
+    match within(OPEN_TIMEOUT_SECONDS, answered).await {
+        Some(Ok(Ok(connection))) => Ok(connection),
+        Some(Ok(Err(OpenDbError::Base(error)))) => Err(classify(&thrown_by(error), "open")),
+        // The crate gives this for whatever `open` throws, which for our arguments can only be a refusal.
+        Some(Ok(Err(OpenDbError::VersionZero))) => bail!(StorageFailure, "IndexedDB could not open{DENIED}"),
+        Some(_) => bail!(StorageFailure, "there is no IndexedDB here; open with {{ storage: 'memory' }} to do without"),
+        None => Err(timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS)),
+    }
+}
+
 fn begin(database: &Database, durability: Option<Durability>) -> indexed_db_futures::Result<Transaction<'_>> {
     let (mode, durability) = match durability {
         None => (TransactionMode::Readonly, TransactionDurability::Default),
@@ -249,26 +304,24 @@ fn begin(database: &Database, durability: Option<Durability>) -> indexed_db_futu
 }
 
 /// A view of wasm memory would be cloned with the whole of that memory.
-fn copy(bytes: &[u8]) -> JsValue {
+pub(super) fn copy(bytes: &[u8]) -> JsValue {
     Uint8Array::from(bytes).into()
 }
 
-fn key_range(range: &Range<Key>) -> Thrown<JsValue> {
+pub(super) fn key_range(range: &Range<Key>) -> Thrown<JsValue> {
     IdbKeyRange::bound_with_lower_open_and_upper_open(&copy(&range.start), &copy(&range.end), false, true)
         .map(Into::into)
 }
 
-async fn within<T>(seconds: u32, future: impl Future<Output = T>) -> Option<T> {
-    let timeout = async {
-        // In two steps: a tab that was frozen wakes to an expired timer, with its answer still to be delivered.
-        for _ in 0..2 {
-            BrowserHost::shared().sleep(f64::from(seconds) * 500.0).await;
-        }
-    };
-    match select(pin!(future), pin!(timeout)).await {
-        Either::Left((output, _)) => Some(output),
-        Either::Right(_) => None,
-    }
+/// Waits until a request has succeeded or failed.
+async fn answer(request: &JsValue, seconds: u32) -> Result<()> {
+    let (answer, answered) = oneshot::channel::<()>();
+    let answer = Rc::new(Cell::new(Some(answer)));
+    let _listeners = ["success", "error"].map(|event| {
+        let answer = answer.clone();
+        Listener::new(request, event, Box::new(move |_| drop(answer.take())))
+    });
+    within(seconds, answered).await.map(drop).ok_or_else(|| timed_out(Code::StorageFailure, seconds))
 }
 
 fn timed_out(code: Code, seconds: u32) -> Error {
@@ -291,14 +344,14 @@ fn classify(thrown: &JsValue, action: &str) -> Error {
     let name = text_of(thrown, "name");
     let (code, advice) = match name.as_str() {
         "QuotaExceededError" => (Code::QuotaExceeded, "; delete data or free disk space"),
-        "VersionError" => (Code::UnsupportedFormat, "; a newer satcheldb made this database"),
-        "SecurityError" => (Code::StorageFailure, "; this page or frame is not allowed to store data"),
+        "SecurityError" => (Code::StorageFailure, DENIED),
         "UnknownError" if action == "open" => (Code::StorageDisconnected, "; is another process using this profile?"),
         "UnknownError" | "InvalidStateError" | "AbortError" | "TimeoutError" => (Code::StorageDisconnected, ""),
         "NotReadableError" | "NotFoundError" | "DataError" if action == "read" => (Code::DataCorruption, ""),
         _ => (Code::StorageFailure, ""),
     };
-    Error::new(code, format!("IndexedDB could not {action} ({name}: {}){advice}", text_of(thrown, "message")))
+    let cause = format!("{name}: {}", text_of(thrown, "message"));
+    Error::new(code, format!("IndexedDB could not {action} ({}){advice}", cause.trim_end_matches([':', ' '])))
 }
 
 #[wasm_bindgen]
@@ -317,16 +370,19 @@ pub async fn list_databases() -> Result<Vec<String>> {
     Ok(listed.iter().filter_map(|info| Some(text_of(&info, "name").strip_prefix(NAME_PREFIX)?.to_owned())).collect())
 }
 
+pub(super) async fn create_and_delete(qualified_name: &str) -> Result<()> {
+    open(qualified_name.into(), None).await?;
+    delete(qualified_name).await
+}
+
 pub async fn delete_database(name: &str) -> Result<()> {
-    let deleted = async {
-        let request = global("indexedDB").unchecked_ref::<IdbFactory>().delete_database(&qualified_name(name))?;
-        let settled = Promise::new(&mut |resolve, reject| {
-            request.set_onsuccess(Some(&resolve));
-            request.set_onerror(Some(&reject));
-        });
-        JsFuture::from(settled).await.map_err(|_| property(&request, "error"))
-    };
-    let deleted = within(OPEN_TIMEOUT_SECONDS, deleted).await;
-    let deleted = deleted.ok_or_else(|| timed_out(Code::StorageFailure, OPEN_TIMEOUT_SECONDS))?;
-    deleted.map(drop).map_err(|thrown| classify(&thrown, "delete the database"))
+    delete(&qualified_name(name)).await
+}
+
+async fn delete(qualified_name: &str) -> Result<()> {
+    let refused = |thrown: JsValue| classify(&thrown, "delete the database");
+    let request = global("indexedDB").unchecked_ref::<IdbFactory>().delete_database(qualified_name);
+    let request = request.map_err(refused)?;
+    answer(&request, OPEN_TIMEOUT_SECONDS).await?;
+    request.error().map_err(refused)?.map_or(Ok(()), |error| Err(refused(error.into())))
 }

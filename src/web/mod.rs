@@ -9,6 +9,7 @@ mod held;
 mod host;
 mod indexeddb;
 mod js;
+mod reclaim;
 mod regex;
 mod tabs;
 mod zones;

@@ -11,8 +11,12 @@ use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::BroadcastChannel;
 
 use super::held::Held;
+use super::host::within;
 use super::js::{Listener, global, object, property};
 use crate::store::{Lock, LockMode, Signal, Tabs};
+
+/// For a request that waits for no other tab. After that we go on as if there were no locks.
+const ANSWER_SECONDS: u32 = 10;
 
 #[wasm_bindgen]
 extern "C" {
@@ -91,7 +95,7 @@ async fn request(name: String, mode: LockMode) -> Option<Box<dyn Lock>> {
         stolen.set(ended.await.is_err());
         drop(granted);
     });
-    answered.await.ok()
+    if mode == LockMode::Wait { answered.await.ok() } else { within(ANSWER_SECONDS, answered).await?.ok() }
 }
 
 impl Tabs for BrowserTabs {

@@ -1,0 +1,68 @@
+//! Gets back the room of deleted records when the quota is used up.
+//!
+//! Chromium keeps IndexedDB in LevelDB, where a delete makes usage grow until the files are compacted. Writes set that
+//! off, so a full origin would stay full. Two other things do: deleting any database flushes the write buffer, and a
+//! file is compacted once enough reads have had to look past it. Other browsers lose a moment to this, and no more.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::host::BrowserHost;
+use super::indexeddb::{IndexedDb, copy, create_and_delete, key_range};
+use crate::error::Result;
+use crate::store::{Durability, Key};
+
+const SCRATCH_DATABASE: &str = "satcheldb-scratch";
+
+const MAX_RANGES: usize = 512;
+
+/// A file is compacted after 100 to 256 reads. A scan counts as one for each megabyte, and a file may hide twenty.
+const PASSES: usize = 10;
+const PLACES: usize = 4;
+const LOOKUPS_PER_PLACE: usize = 32;
+
+/// Compaction runs in the background, and nothing says when it has ended.
+const SETTLE_MILLIS: f64 = 50.0;
+
+/// The latest ranges that were deleted, whose room may still be taken.
+#[derive(Default)]
+pub struct Deleted(RefCell<VecDeque<Range<Key>>>);
+
+impl Deleted {
+    pub fn note(&self, ranges: &[Range<Key>]) {
+        let mut all = self.0.borrow_mut();
+        all.extend(ranges.iter().cloned());
+        let excess = all.len().saturating_sub(MAX_RANGES);
+        all.drain(..excess);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    pub fn forget(&self) {
+        self.0.take();
+    }
+
+    pub async fn reclaim(&self, database: &IndexedDb) -> Result<()> {
+        let ranges = self.0.borrow().clone();
+        create_and_delete(SCRATCH_DATABASE).await?;
+        for _ in 0..PASSES {
+            let mut read = |store: &web_sys::IdbObjectStore| {
+                for (position, range) in ranges.iter().rev().enumerate() {
+                    store.count_with_key(&key_range(range)?)?;
+                    if position % ranges.len().div_ceil(PLACES) == 0 {
+                        let absent = copy(&[&range.start[..], &[0]].concat());
+                        (0..LOOKUPS_PER_PLACE).try_for_each(|_| store.get_key(&absent).map(drop))?;
+                    }
+                }
+                Ok(())
+            };
+            let _ = database.transact(None, &mut read).await?;
+        }
+        BrowserHost::shared().sleep(SETTLE_MILLIS).await;
+        // Usage is measured again after a write. No record has this key.
+        database.transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).map(drop)).await.map(drop)
+    }
+}
