@@ -82,7 +82,7 @@ export class Browser {
     page.on('crash', () => this.#fail(new Error('the tab crashed')));
     page.on('console', (message) => {
       if (message.type() === 'error') this.#fail(new Error(`console.error: ${message.text()}`));
-      else console.error(`page: ${message.text()}`);
+      else if (!message.text().startsWith('Clear-Site-Data')) console.error(`page: ${message.text()}`);
     });
     await page.goto(this.origin + path);
     const tab = new Tab(page, this);
