@@ -8,6 +8,8 @@ runTool('@biomejs/biome/bin/biome', 'check', '--error-on-warnings', ...(write ? 
 runTool('typescript/bin/tsc', '-p', 'pkg', '--noEmit');
 npmPackages('www');
 runTool('typescript/bin/tsc', '-p', 'www');
+npmPackages('www/electron');
+runTool('typescript/bin/tsc', '-p', 'www/electron');
 
 rust();
 run('cargo', 'fmt', ...(write ? [] : ['--check']));

@@ -152,7 +152,7 @@ test('the bin empties itself, attachments and all', async (t) => {
   await mail.button('Delete').click();
   await mail.folder('Bin 1').click();
   await mail.row('Invoice 2051').click();
-  await page.getByText(/will be deleted in (10:0|9:)/).waitFor();
+  await page.getByText(/Deleted for good in (10:0|9:)/).waitFor();
   await mail.inspect('bin');
 
   await page.clock.fastForward('10:01');
