@@ -2,15 +2,11 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 import { Browser, bundle, serve } from '../browser/harness/index.mjs';
-import { withSvelte } from './support.mjs';
+import { development, withSvelte } from './support.mjs';
 
-const define = {
-  'process.env.NODE_ENV': '"development"',
-  __VUE_OPTIONS_API__: 'false',
-  __VUE_PROD_DEVTOOLS__: 'false',
-  __VUE_PROD_HYDRATION_MISMATCH_DETAILS__: 'false',
-};
-const site = await serve(await bundle({ app: './tests/frameworks/page.mjs' }, { define, ...withSvelte('client') }));
+const site = await serve(
+  await bundle({ app: './tests/frameworks/page.mjs' }, { define: development, ...withSvelte('client') }),
+);
 const browser = new Browser(site.origin);
 after(() => browser.dispose().finally(site.close));
 const tab = await browser.tab();

@@ -8,6 +8,14 @@ import { npmPackages } from '../../scripts/setup.mjs';
 npmPackages('tests/frameworks/libraries');
 export const { rxjs, compile, stores } = await import('./libraries/index.mjs');
 
+/** esbuild's `define` for the frameworks' development builds. */
+export const development = {
+  'process.env.NODE_ENV': '"development"',
+  __VUE_OPTIONS_API__: 'false',
+  __VUE_PROD_DEVTOOLS__: 'false',
+  __VUE_PROD_HYDRATION_MISMATCH_DETAILS__: 'false',
+};
+
 /** esbuild's options for code that imports Svelte or a component of it. */
 export const withSvelte = (generate) => ({
   nodePaths: [join(import.meta.dirname, 'libraries/node_modules')],

@@ -96,7 +96,7 @@ function Reader({ message }: { message: Message }) {
         <p className="banner">
           <Timer />
           <span>
-            This message will be deleted in <Countdown until={binned.until} />.
+            Deleted for good in <Countdown until={binned.until} />
           </span>
         </p>
       )}

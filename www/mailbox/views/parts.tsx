@@ -35,7 +35,8 @@ export function StarButton({ message }: { message: Message }) {
 
 export function Avatar({ name }: { name: string }) {
   const letters = [...name];
-  const hue = letters.reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 359, 0);
+  // From green through blue to pink: yellows turn muddy in the dark.
+  const hue = 150 + letters.reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 211, 0);
   return (
     <span className="avatar" style={{ '--hue': hue } as CSSProperties} aria-hidden>
       {letters[0]?.toUpperCase()}
