@@ -69,7 +69,7 @@ export async function bundle() {
   generate('browser-worker', worker);
   generate('node-worker', await script('entries/worker-node.ts', { define: { 'import.meta.url': 'undefined' } }));
 
-  const { metafile } = await build({
+  const { outputFiles } = await build({
     ...common,
     entryPoints: entryPoints(),
     outdir: dist,
@@ -81,11 +81,16 @@ export async function bundle() {
     // The app's own copies, so that `instanceof ObjectId` holds on both sides.
     packages: 'external',
     external: ['./satcheldb.wasm'],
-    metafile: true,
+    write: false,
   });
+  mkdirSync(join(dist, 'chunks'));
+  // No chunk has side effects, so an entry need not load one from which it takes nothing.
+  for (const { path, text } of outputFiles)
+    writeFileSync(path, text.replace(/^import "\.\/(chunks\/)?\w+\.js";\n/gm, ''));
   // The command line is run, never required, and workerd has no CommonJS.
-  const outputs = Object.keys(metafile.outputs).filter((file) => !['cli.js', 'workerd.js'].includes(basename(file)));
-  await commonJs(outputs.map((file) => join(root, file)));
+  await commonJs(
+    outputFiles.map(({ path }) => path).filter((path) => !['cli.js', 'workerd.js'].includes(basename(path))),
+  );
 
   const oneFile = { 'satcheldb.js': { format: 'esm' }, 'satcheldb.global.js': { globalName: 'satcheldb' } };
   for (const [name, options] of Object.entries(oneFile)) {

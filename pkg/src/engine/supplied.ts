@@ -2,7 +2,7 @@
 
 import buildId from 'generated-build-id';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
-import { EMPTY_MODULE } from './wasm.js';
+import { EMPTY_MODULE, isForbidden } from './wasm.js';
 
 type Data = string | URL | Response | ArrayBuffer | ArrayBufferView;
 type Given = Data | WebAssembly.Module;
@@ -33,7 +33,9 @@ async function compileBytes(given: ArrayBuffer | ArrayBufferView, origin: string
     const start = JSON.stringify(new TextDecoder().decode(bytes.subarray(0, 15)));
     throw refusal(`${origin} is not WebAssembly: it starts with ${start}`);
   }
-  return WebAssembly.compile(bytes);
+  return WebAssembly.compile(bytes).catch(async (cause) => {
+    throw (await isForbidden()) ? cause : refusal(`${origin} is damaged (${cause.message})`, cause);
+  });
 }
 
 async function compileResponse(response: Response, origin: string): Promise<WebAssembly.Module> {

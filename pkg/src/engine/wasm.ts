@@ -10,16 +10,18 @@ export const EMPTY_MODULE = [0, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
 let compiling: Promise<WebAssembly.Module> | undefined;
 let loading: Promise<Instance> | undefined;
 
+/** Browsers word a refusal differently, but a policy refuses even the empty module. */
+export const isForbidden = (): Promise<boolean> =>
+  WebAssembly.compile(new Uint8Array(EMPTY_MODULE)).then(
+    () => false,
+    () => true,
+  );
+
 async function explain(cause: unknown): Promise<Error> {
   if (cause instanceof MongoError) return cause;
-  // Browsers word a refusal differently, but a policy refuses even the empty module.
-  const advice =
-    typeof WebAssembly === 'undefined'
-      ? "; this host has none, as in Safari's Lockdown Mode or under --jitless"
-      : await WebAssembly.compile(new Uint8Array(EMPTY_MODULE)).then(
-          () => '',
-          () => "; add 'wasm-unsafe-eval' to script-src in the Content Security Policy",
-        );
+  let advice = '';
+  if (typeof WebAssembly === 'undefined') advice = "; this host has none, as in Safari's Lockdown Mode";
+  else if (await isForbidden()) advice = "; add 'wasm-unsafe-eval' to script-src in the Content Security Policy";
   return new MongoRuntimeError(`satcheldb could not start its WebAssembly (${cause})${advice}`, { cause });
 }
 

@@ -1,0 +1,35 @@
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { apps, bundled, run, tarball } from '../support.mjs';
+
+test('publint has nothing to say', async () => {
+  const output = await run(await apps(), 'npm', 'exec', '--no', '--', 'publint', 'run', await tarball(), '--strict');
+  assert.match(output, /All good/);
+});
+
+test('the types are right in every mode of resolution', async () => {
+  // The .wasm is no module.
+  const options = ['--exclude-entrypoints', 'satcheldb.wasm', '--no-definitely-typed'];
+  assert.match(
+    await run(await apps(), 'npm', 'exec', '--no', '--', 'attw', await tarball(), ...options),
+    /No problems/,
+  );
+});
+
+test('in a browser, only the default entry has the wasm, and none has anything of Node', async () => {
+  const app = await apps();
+  const installed = join(app, 'node_modules/satcheldb');
+  const { exports } = JSON.parse(fs.readFileSync(join(installed, 'package.json')));
+  const entries = Object.keys(exports).filter(
+    (entry) => !['./server', './package.json', './satcheldb.wasm'].includes(entry),
+  );
+  for (const entry of entries) {
+    const code = await bundled(app, `export * from 'satcheldb${entry.slice(1)}'`, { external: ['react', 'vue'] });
+    assert.equal(code.match(/["']?byRank["']?: ?\[/g)?.length ?? 0, entry === '.' ? 1 : 0, entry);
+    assert.doesNotMatch(code, /classic-level|node:worker_threads|node:fs/, entry);
+  }
+  const onlyValues = await bundled(app, "export { ObjectId, MongoServerError } from 'satcheldb'");
+  assert.doesNotMatch(onlyValues, /byRank/);
+});
