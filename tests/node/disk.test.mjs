@@ -3,6 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -103,6 +104,44 @@ test('another process or thread is told of the lock, and gets in after the close
   await db.close();
   await (await alias.ready()).close();
   assert.equal(inProcess(folder, TRY_TO_OPEN), 'opened');
+});
+
+test('two copies of the package in one thread, as in a server with several bundles, share the engine', async (t) => {
+  const { path, shop } = scratch(t);
+  const copy = createRequire(import.meta.url)('../../pkg/dist/cjs/node.js');
+  assert.notEqual(copy.open, open);
+  const other = copy.open('shop', { path });
+  await Promise.all([shop(), other].map((db) => db.collection('c').insertOne({})));
+  assert.equal(await other.collection('c').countDocuments(), 2);
+  await other.close();
+});
+
+test('a disk that takes no more fails the write and keeps the rest', {
+  skip: process.platform === 'win32',
+}, async (t) => {
+  const { folder, shop } = scratch(t);
+  const source = `
+    const c = open('shop').collection('c');
+    await c.insertOne({ _id: 'before' });
+    const bytes = (await import('node:crypto')).randomBytes(3e6);
+    console.log(await c.insertOne({ _id: 'large', bytes }).catch((error) => error.message));
+    await c.insertOne({ _id: 'after' });`;
+  const limited = ['-c', 'ulimit -f 1000 && exec "$@"', 'sh', process.execPath, ...nodeArguments(source)];
+  const { stdout, stderr, status } = spawnSync('sh', limited, { cwd: folder, encoding: 'utf8' });
+  assert.equal(status, 0, stderr);
+  assert.match(stdout, /could not write .*File too large/);
+  assert.deepEqual(await shop().collection('c').distinct('_id'), ['after', 'before']);
+});
+
+test('deleting a large file gives its space back', async (t) => {
+  const { path, shop } = scratch(t);
+  const records = join(path, 'records');
+  const used = () => fs.readdirSync(records).reduce((sum, name) => sum + fs.statSync(join(records, name)).size, 0);
+  const db = shop();
+  const files = new GridFSBucket(db);
+  await files.delete(await files.upload('large', randomBytes(40_000_000)));
+  await db.close();
+  assert.ok(used() < 5_000_000, `${used()} bytes`);
 });
 
 test('a passphrase keeps the files unreadable, and a wrong one keeps nobody out', async (t) => {

@@ -1,5 +1,5 @@
 // Runs the examples in README.md and docs/. A page's `js` and `ts` blocks make one program, in order; a line that
-// ends in `// => value` must give that value. Databases are kept in memory, since Node has no IndexedDB. A block that
+// ends in `// => value` must give that value. Databases are kept in memory, so that nothing is left on disk. A block that
 // cannot run here says so in its fence: ```js browser
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
@@ -21,6 +21,7 @@ function programOf(markdown) {
       .replace(/^import (\{[^}]*\}) from 'satcheldb';?/gm, (_, names) => {
         return `const ${names.replace(/type \w+,?/g, '')} = inMemory;`;
       })
+      .replace(/^import (\{[^}]*\}) from ('satcheldb\/\w+');?/gm, 'const $1 = await import($2);')
       .replace(/^(.+); +\/\/ => (.+)$/gm, 'gives($1, $2);')
       .replace(/^export /gm, ''),
   );

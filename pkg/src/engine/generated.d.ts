@@ -1,7 +1,7 @@
 // What the build makes from the Rust crate; scripts/build.mjs maps these names to files.
 
 declare module 'generated-build-id' {
-  /** The name of a custom section in the .wasm that fits this glue. */
+  /** Tells builds apart. The .wasm that fits this glue has a custom section of this name. */
   const name: string;
   export default name;
 }

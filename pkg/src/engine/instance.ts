@@ -71,7 +71,11 @@ export class Instance {
     } catch (error) {
       throw this.crash ?? error;
     }
-    if (this.crash) throw this.crash;
+    if (this.crash) {
+      // A trap inside a promise's executor has rejected that promise too.
+      if (result instanceof Promise) result.catch(() => {});
+      throw this.crash;
+    }
     return result instanceof Promise ? (this.watch(result) as T) : result;
   }
 

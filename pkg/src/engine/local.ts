@@ -3,6 +3,7 @@
 // In IndexedDB, a handle with another passphrase or key gets an engine of its own, as another tab would, so that
 // storage decides whether it gets in. Memory and files have one engine at a time.
 
+import buildId from 'generated-build-id';
 import { DEFAULT_DECODING, decode } from '../bson/decode.js';
 import { succeeded } from '../caller.js';
 import { MongoInvalidArgumentError } from '../errors.js';
@@ -20,16 +21,29 @@ export interface LocalLink extends Link {
   announceMigration(): void;
 }
 
-const engines = /* @__PURE__ */ new Set<SharedEngine>();
+interface Registry {
+  engines: Set<SharedEngine>;
+  /** For each folder, the end of the line of those that wait to open or delete it. */
+  lines: Map<string, Promise<unknown>>;
+}
 
-/** For each folder, the end of the line of those that wait to open or delete it. */
-const lines = /* @__PURE__ */ new Map<string, Promise<unknown>>();
+const ours: { [build: symbol]: Registry } = {};
 
-const enginesAt = (place: Place) => [...engines].filter((engine) => isSamePlace(engine.options, place));
+/** A server may load this module once for each bundle or reload, and the copies must not lock each other out. */
+function registryFor(path: string | undefined): Registry {
+  const holder = path === undefined ? ours : (globalThis as typeof ours);
+  const build = Symbol.for(buildId);
+  holder[build] ??= { engines: new Set(), lines: new Map() };
+  return holder[build];
+}
+
+const enginesAt = (place: Place) =>
+  [...registryFor(place.path).engines].filter((engine) => isSamePlace(engine.options, place));
 
 const closed = (all: SharedEngine[]) => Promise.all(all.map((engine) => engine.closing));
 
 function inTurn<T>(path: string, job: () => Promise<T>): Promise<T> {
+  const { lines } = registryFor(path);
   const done = Promise.resolve(lines.get(path)).then(job);
   const end: Promise<unknown> = done.catch(() => {}).then(() => lines.get(path) === end && lines.delete(path));
   lines.set(path, end);
@@ -60,7 +74,7 @@ function share(platform: Platform, options: EngineOptions, secret: Secret | unde
   const earlier = others.filter((other) => other.closing);
   // Memory has no storage to decide, and a second engine would be a second database.
   if (options.storage === 'memory' && open.length > 0) engine.refusal = refusal(name, open[0].secret, secret);
-  engines.add(engine);
+  registryFor(path).engines.add(engine);
   return engine;
 }
 
@@ -100,7 +114,7 @@ export function connectLocal(platform: Platform, options: EngineOptions, secret:
       engine.migrationListeners.delete(onMigration);
       if (gate) await gate.drained();
       if (--engine.handles === 0) {
-        const closing = engine.close().finally(() => engines.delete(engine));
+        const closing = engine.close().finally(() => registryFor(options.path).engines.delete(engine));
         engine.closing = Promise.allSettled([closing]);
         await closing;
       }

@@ -51,8 +51,16 @@ export function requireFiles({ files }: Platform): Files {
 }
 
 export function requireIndexedDB(): void {
-  if ('indexedDB' in globalThis) return;
+  try {
+    if (globalThis.indexedDB) return;
+  } catch {
+    // Where storage is denied, some browsers throw and others give null.
+  }
+  const problem =
+    'indexedDB' in globalThis
+      ? "this page is not allowed to store data: a sandboxed frame needs allow-same-origin, and the browser's settings must allow site data"
+      : 'there is no IndexedDB here';
   throw new MongoCompatibilityError(
-    "there is no IndexedDB here; for a database that is not kept, use open(name, { storage: 'memory' })",
+    `${problem}; for a database that is not kept, use open(name, { storage: 'memory' })`,
   );
 }

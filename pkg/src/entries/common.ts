@@ -21,6 +21,17 @@ export {
 } from 'bson';
 export { Collection } from '../collection.js';
 export type { DbEvents, VersionChange } from '../connection.js';
+export {
+  ExplainVerbosity,
+  MongoErrorLabel,
+  ProfilingLevel,
+  ReadConcern,
+  ReadConcernLevel,
+  ReadPreference,
+  ReadPreferenceMode,
+  ReturnDocument,
+  WriteConcern,
+} from '../constants.js';
 export { AbstractCursor } from '../cursor/abstract.js';
 export { AggregationCursor } from '../cursor/aggregation.js';
 export {
@@ -29,7 +40,7 @@ export {
   CommandCursor as ListIndexesCursor,
 } from '../cursor/command.js';
 export { FindCursor } from '../cursor/find.js';
-export { Db, type ProfilingLevel } from '../db.js';
+export { Db } from '../db.js';
 export type { StorageOptions } from '../engine/place.js';
 export type { WorkerOption } from '../engine/worker/client.js';
 export * from '../errors.js';
@@ -63,10 +74,11 @@ export type { DeclaredCollection } from '../schema/declared.js';
 export type { Migrations } from '../schema/migrate.js';
 export { ClientSession, type ClientSessionOptions, type TransactionOptions } from '../session.js';
 export type { OriginStorage } from '../storage.js';
-export type { Condition, Filter, FilterOperators, NumericType } from '../types/filter.js';
+export type * from '../types/aliases.js';
+export type { Condition, Filter, FilterOperators, NumericType, RootFilterOperators } from '../types/filter.js';
 export type * from '../types/options.js';
 export type * from '../types/results.js';
-export type { InferIdType, OptionalId, OptionalUnlessRequiredId, WithId, WithoutId } from '../types/schema.js';
+export type { Flatten, InferIdType, OptionalId, OptionalUnlessRequiredId, WithId, WithoutId } from '../types/schema.js';
 export type { UpdateFilter } from '../types/update.js';
 export type { AnyBulkWriteOperation } from '../write/bulk.js';
 export type { BulkOperation, FindOperators } from '../write/bulk-builder.js';

@@ -9,8 +9,9 @@ import { isCommand } from '../engine/command-name.js';
 import { envelopeIn, Peer, SILENCE_SECONDS } from '../engine/port/peer.js';
 import { listen, type Port } from '../engine/port/port.js';
 import { type Attachment, LazyTransport, type Link, type Secret } from '../engine/transport.js';
+import { MongoNetworkError } from '../errors.js';
 import type { CollectionOptions } from '../types/options.js';
-import { EVERYONE, FROM_CLIENT, FROM_SERVER, MongoNetworkError, pack, requirePort, unpack } from './protocol.js';
+import { EVERYONE, FROM_CLIENT, FROM_SERVER, pack, requirePort, unpack } from './protocol.js';
 
 const UNKNOWN_OUTCOME = 'A write that was under way is stored whole or not at all';
 

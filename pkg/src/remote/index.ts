@@ -3,5 +3,4 @@
 export type { Port } from '../engine/port/port.js';
 export * from '../entries/common.js';
 export { connect } from './connect.js';
-export { MongoNetworkError } from './protocol.js';
 export { serve } from './serve.js';

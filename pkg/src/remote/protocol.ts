@@ -11,11 +11,6 @@ export const FROM_SERVER = 'server';
 /** The conversation that every client hears. */
 export const EVERYONE = 0;
 
-/** The port closed or fell silent. A write that was under way is stored whole or not at all. */
-export class MongoNetworkError extends errors.MongoError {
-  override name = 'MongoNetworkError';
-}
-
 interface PackedError {
   name: string;
   message: string;
@@ -31,7 +26,7 @@ export function pack(error: Error): PackedError {
 
 export function unpack({ name, message, reply }: PackedError): Error {
   if (reply) return errorFrom(decode(reply, DEFAULT_DECODING));
-  const { MongoServerError, ...classes } = { ...errors, MongoEngineCrashError, MongoNetworkError };
+  const { MongoServerError, ...classes } = { ...errors, MongoEngineCrashError };
   const Class = Object.hasOwn(classes, name) ? classes[name as keyof typeof classes] : Error;
   return Object.assign(new Class(message), { name });
 }

@@ -10,6 +10,8 @@ type Operation = { type: 'del'; key: Uint8Array } | { type: 'put'; key: Uint8Arr
 const RECORD_OVERHEAD = 256;
 const BATCH_OVERHEAD = 16 * 1024;
 
+const WORTH_COMPACTING_BYTES = 1024 * 1024;
+
 function pairs<Second>(flat: (Uint8Array | Second)[]): [Uint8Array, Second][] {
   return Array.from({ length: flat.length / 2 }, (_, i) => [flat[2 * i] as Uint8Array, flat[2 * i + 1] as Second]);
 }
@@ -24,11 +26,21 @@ function mayEndLog(level: Level, operations: Operation[]): boolean {
   return bytes > WRITE_BUFFER_BYTES;
 }
 
+/** LevelDB frees deleted records only when later writes happen to make it compact that range. */
+async function giveSpaceBack(level: Level, deleted: Uint8Array[][]): Promise<void> {
+  for (const [start, end] of deleted) {
+    if ((await level.approximateSize(start, end)) >= WORTH_COMPACTING_BYTES) await level.compactRange(start, end);
+  }
+}
+
 export class LevelDisk implements Disk {
   isOpen = false;
   private folder: Folder | undefined;
   /** The end of the latest call that changes something. As in IndexedDB, every later call waits for it. */
   private latest: Promise<unknown> = Promise.resolve();
+
+  /** Goes on behind the writes. If it fails, the space is only freed later. */
+  private compacting: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly path: string) {}
 
@@ -51,6 +63,7 @@ export class LevelDisk implements Disk {
 
   private async disconnect(): Promise<void> {
     this.isOpen = false;
+    await this.compacting;
     await this.folder?.close();
     this.folder = undefined;
   }
@@ -100,6 +113,9 @@ export class LevelDisk implements Disk {
         if (taken.includes(true) || rivals.length > 0) return false;
         const operations = [...deleted.flat().map((key): Operation => ({ type: 'del', key })), ...written];
         await level.batch(operations, { sync: isStrict || mayEndLog(level, operations) });
+        if (deletes.length > 0) {
+          this.compacting = this.compacting.then(() => giveSpaceBack(level, pairs(deletes))).catch(() => {});
+        }
         return true;
       });
     });
