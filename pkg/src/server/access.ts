@@ -1,0 +1,91 @@
+// What `authorize` grants, checked and compiled. Whatever it does not name is denied.
+
+import { createHash } from 'node:crypto';
+import { type Document, ObjectId } from 'bson';
+import { encodeCommand } from '../bson/encode.js';
+import { filesOf } from '../sync/protocol.js';
+import { bufferOf, type Exact, exact } from './raw.js';
+
+export interface CollectionGrant {
+  /** A filter for the documents that go to the user's devices. `{}` is all of them; without it, none. */
+  read?: Document;
+  /** A filter that a document must satisfy before and after a write. Without it, nothing may be written. */
+  write?: Document;
+}
+
+export interface Grant {
+  /** Stays the same for as long as the account exists. */
+  user: string;
+  /** A grant for `<bucket>.files` covers the chunks of those files too. */
+  collections: Record<string, CollectionGrant | undefined>;
+}
+
+/** The handler's own collections start with this. */
+export const OWN_PREFIX = 'satchel.';
+
+export class Filter {
+  readonly query: Exact;
+  /** Equal for equal filters. */
+  readonly digest: string;
+  /** Bytes that every match holds, unless it has a collation. */
+  private readonly needles: Uint8Array[] = [];
+
+  constructor(filter: Document) {
+    // Our encoder refuses `undefined`, where the driver would match every document that lacks the field.
+    const bytes = encodeCommand({ filter }, false).slice();
+    const query = exact(bytes).get('filter');
+    if (!(query instanceof Map)) throw new TypeError('read and write must be filters, such as { owner: user } or {}');
+    this.query = query;
+    this.digest = createHash('sha256').update(bytes).digest('base64');
+    for (const [path, value] of query) {
+      if (path.startsWith('$')) continue;
+      if (typeof value === 'string') this.needles.push(new TextEncoder().encode(`${value}\0`));
+      else if (value instanceof ObjectId) this.needles.push(value.id);
+    }
+  }
+
+  get matchesAll(): boolean {
+    return this.query.size === 0;
+  }
+
+  /** False only if `doc` cannot match. It spares MongoDB a question from each idle client at each write. */
+  mayMatch(doc: Uint8Array): boolean {
+    return this.needles.every((needle) => bufferOf(doc).includes(bufferOf(needle)));
+  }
+}
+
+export interface Rule {
+  read?: Filter;
+  write?: Filter;
+}
+
+export class Access {
+  readonly user: string;
+  private readonly rules = new Map<string, Rule>();
+
+  constructor(private readonly grant: Grant) {
+    if (typeof grant.user !== 'string' || !grant.user || typeof grant.collections !== 'object') {
+      throw new TypeError('authorize must give null, or { user, collections } with a user that is a string');
+    }
+    this.user = grant.user;
+  }
+
+  /** The rule for a collection, which for chunks is that of their files. */
+  to(collection: string): Rule {
+    const name = filesOf(collection) ?? collection;
+    let rule = this.rules.get(name);
+    if (!rule) {
+      const { collections } = this.grant;
+      const isNamed = Object.hasOwn(collections, name) && !name.startsWith(OWN_PREFIX);
+      const { read, write } = (isNamed && collections[name]) || {};
+      rule = { read: read ? new Filter(read) : undefined, write: write ? new Filter(write) : undefined };
+      this.rules.set(name, rule);
+    }
+    return rule;
+  }
+
+  /** Equal for accesses that show the same documents of these collections. */
+  viewOf(collections: readonly string[]): string {
+    return JSON.stringify([this.user, collections.map((name) => [name, this.to(name).read?.digest])]);
+  }
+}

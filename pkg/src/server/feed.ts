@@ -1,0 +1,198 @@
+// The handler's one change stream, and its recent events, which all waiting clients share.
+
+import type { Db } from 'mongodb';
+import { Catalog } from './catalog.js';
+import { later, latestTime } from './mongo.js';
+import { type ChangeEvent, type Position, Stream, startOf, timeAt } from './stream.js';
+
+const KEPT_BYTES = 32 << 20;
+/** A feed that nobody has asked for this long closes its stream. */
+const IDLE_MS = 120_000;
+/** Clients that are further behind than the feed remembers read a stream of their own, this many at once. */
+const MAX_CATCH_UPS = 8;
+const CATCH_UP_MS = 5000;
+const NUDGE_MS = 100;
+
+/** Takes events in order until it says that it is full. */
+export type Collector = (event: ChangeEvent) => 'taken' | 'full';
+
+export class Feed {
+  isClosed = false;
+  usedAt = performance.now();
+  private failure: unknown;
+  /** All events after `floor`, up to `head`. */
+  private readonly events: ChangeEvent[] = [];
+  private head: Position;
+  private bytes = 0;
+  private readonly stream: Stream;
+  private readonly waiting = new Set<() => void>();
+  private readonly catchUps = new Set<Promise<unknown>>();
+  private nudging: 'no' | 'soon' | 'never' = 'no';
+
+  private constructor(
+    private readonly db: Db,
+    readonly collections: readonly string[],
+    readonly catalog: Catalog,
+    private floor: Position,
+  ) {
+    this.head = floor;
+    this.stream = new Stream(db, collections, floor, catalog.isSharded ? 250 : 1000);
+    this.follow().catch((error) => {
+      if (!this.isClosed) this.failure = error;
+      void this.close();
+    });
+  }
+
+  static async open(db: Db, collections: readonly string[]): Promise<Feed> {
+    const catalog = await Catalog.prepare(db, collections);
+    return new Feed(db, collections, catalog, startOf(await latestTime(db)));
+  }
+
+  private async follow(): Promise<void> {
+    const openedAt = timeAt(this.floor);
+    while (!this.isClosed) {
+      const { events, position } = await this.stream.next();
+      this.head = position;
+      for (const event of events) {
+        this.events.push(event);
+        this.bytes += event.bytes;
+      }
+      // After a break, what was learnt of the collections may be wrong.
+      const isOutdated = events.some((event) => event.isBreak && timeAt(event.position) > openedAt);
+      if (isOutdated || performance.now() - this.usedAt > IDLE_MS) return this.close();
+      if (events.length > 0) this.wake();
+      let forgotten = 0;
+      for (; this.bytes > KEPT_BYTES; forgotten++) {
+        this.floor = this.events[forgotten].position;
+        this.bytes -= this.events[forgotten].bytes;
+      }
+      this.events.splice(0, forgotten);
+    }
+  }
+
+  private wake(): void {
+    for (const wake of this.waiting) wake();
+  }
+
+  /** Resolves when there may be events after `position`, when the feed closes, or when `signal` aborts. */
+  async passes(position: Position, signal: AbortSignal): Promise<void> {
+    if (!this.isClosed && !signal.aborted && (this.events.at(-1)?.position ?? this.floor) <= position) {
+      await new Promise<void>((resolve) => {
+        const wake = () => {
+          this.waiting.delete(wake);
+          signal.removeEventListener('abort', wake);
+          resolve();
+        };
+        this.waiting.add(wake);
+        signal.addEventListener('abort', wake);
+      });
+    }
+    if (this.failure) throw this.failure;
+  }
+
+  /** Offers the events after `from`. Says how far they lead, and whether more are ready. */
+  async read(
+    from: Position,
+    collect: Collector,
+    signal: AbortSignal,
+  ): Promise<{ position: Position; hasMore: boolean }> {
+    if (from < this.floor) return this.catchUp(from, collect, signal);
+    const start = this.events.findLastIndex((event) => event.position <= from) + 1;
+    return (
+      offer(this.events.slice(start), from, collect) ?? {
+        position: later(this.head, from),
+        hasMore: false,
+      }
+    );
+  }
+
+  private async catchUp(from: Position, collect: Collector, signal: AbortSignal) {
+    while (this.catchUps.size >= MAX_CATCH_UPS) await Promise.race(this.catchUps);
+    const run = async () => {
+      const [stream, deadline] = [new Stream(this.db, this.collections, from, 20), performance.now() + CATCH_UP_MS];
+      let position = from;
+      try {
+        while (position < this.floor && performance.now() < deadline && !signal.aborted) {
+          this.nudge();
+          const batch = await stream.next();
+          const stopped = offer(batch.events, position, collect);
+          if (stopped) return stopped;
+          position = batch.position;
+        }
+        return { position, hasMore: true };
+      } finally {
+        await stream.close();
+      }
+    };
+    const result = run();
+    const ended: Promise<unknown> = result.catch(() => {}).then(() => this.catchUps.delete(ended));
+    this.catchUps.add(ended);
+    return result;
+  }
+
+  /** mongos holds an event back until every shard has written something later, which an idle one does every 10 s. */
+  nudge(): void {
+    if (!this.catalog.isSharded || this.nudging !== 'no') return;
+    this.nudging = 'soon';
+    setTimeout(() => {
+      this.nudging = 'no';
+      if (this.isClosed) return;
+      this.db
+        .admin()
+        .command({ appendOplogNote: 1, data: { satcheldb: 'sync' } })
+        .catch((error) => {
+          if (error.codeName === 'Unauthorized') this.nudging = 'never';
+        });
+    }, NUDGE_MS);
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    this.wake();
+    await this.stream.close();
+  }
+}
+
+/** Undefined if all were taken. */
+function offer(events: ChangeEvent[], from: Position, collect: Collector) {
+  const full = events.findIndex((event) => collect(event) === 'full');
+  return full < 0 ? undefined : { position: events[full - 1]?.position ?? from, hasMore: true };
+}
+
+/** Keeps one feed open, and replaces it when it has closed or lacks a collection. */
+export class Feeds {
+  private latest: Promise<Feed | undefined> = Promise.resolve(undefined);
+  isClosed = false;
+
+  constructor(private readonly db: Db) {}
+
+  async covering(collections: readonly string[]): Promise<Feed> {
+    for (;;) {
+      const seen = this.latest;
+      // Requests that waited for an opening share its failure, instead of each trying in turn.
+      const feed = await seen;
+      if (feed && !feed.isClosed && collections.every((name) => feed.collections.includes(name))) {
+        feed.usedAt = performance.now();
+        return feed;
+      }
+      if (this.isClosed) throw new Error('the sync handler is closed');
+      if (this.latest !== seen) continue;
+      const known = feed && !feed.isClosed ? feed.collections : [];
+      this.latest = Feed.open(this.db, [...new Set([...known, ...collections])]).then(
+        (opened) => {
+          void feed?.close();
+          return opened;
+        },
+        (error) => {
+          this.latest = seen;
+          throw error;
+        },
+      );
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await (await this.latest.catch(() => undefined))?.close();
+  }
+}

@@ -1,0 +1,100 @@
+// Commands to MongoDB. They are spelt out, because the driver's helpers cannot read at a chosen time.
+
+import { type Document, Timestamp } from 'bson';
+import type { ClientSession, Db } from 'mongodb';
+import { OWN_PREFIX } from './access.js';
+import { sizeOf } from './raw.js';
+
+/** For each user and client id: the last write applied, and what became of those that the client has not confirmed. */
+export const CLIENTS = `${OWN_PREFIX}clients`;
+/** Whose chunks these are, until their file's document comes. */
+export const UPLOADS = `${OWN_PREFIX}uploads`;
+/** The key that seals checkpoints. */
+export const KEYS = `${OWN_PREFIX}keys`;
+
+export const MAJORITY = { w: 'majority' } as const;
+
+/** A cluster time as 16 hexadecimal digits, which sort as times do. */
+export type Time = string;
+
+export const timeOf = (timestamp: Timestamp): Time => timestamp.toBigInt().toString(16).toUpperCase().padStart(16, '0');
+export const timestampOf = (time: Time): Timestamp => new Timestamp(BigInt(`0x${time}`));
+
+/** The later of two times, or of two positions. */
+export const later = (a: string, b: string): string => [a, b].sort()[1];
+
+export const codeOf = (error: unknown): number => Number((error as { code?: unknown } | undefined)?.code);
+
+/** `$eq` keeps an id that looks like an operator from acting as one. */
+export const is = (value: unknown): Document => ({ $eq: value });
+
+/** A way to read: in a transaction, at a time, or the newest data. */
+export class Reader {
+  constructor(
+    readonly db: Db,
+    private readonly scope: { session?: ClientSession; time?: Time } = {},
+  ) {}
+
+  command(command: Document): Promise<Document> {
+    return this.db.command(command, {
+      session: this.scope.session,
+      readPreference: 'primary',
+      promoteValues: true,
+      raw: false,
+    });
+  }
+
+  /** The raw results of a command that opens a cursor. It stops after the batch that passes `maxBytes`. */
+  async all(command: Document, maxBytes = Number.POSITIVE_INFINITY): Promise<Uint8Array[]> {
+    const cursor = this.db.runCursorCommand(command, {
+      session: this.scope.session,
+      readPreference: 'primary',
+      raw: true,
+    });
+    let docs: Uint8Array[] = [];
+    try {
+      while (sizeOf(docs) < maxBytes && (await cursor.hasNext())) {
+        docs = docs.concat(cursor.readBufferedDocuments() as Uint8Array[]);
+      }
+    } finally {
+      await cursor.close();
+    }
+    return docs;
+  }
+
+  /** The documents that satisfy every one of `filters`. */
+  find(collection: string, filters: object[], options: Document = {}, maxBytes?: number): Promise<Uint8Array[]> {
+    const { time } = this.scope;
+    const at = time && { readConcern: { level: 'snapshot', atClusterTime: timestampOf(time) } };
+    return this.all({ find: collection, filter: { $and: filters }, batchSize: 100_000, ...options, ...at }, maxBytes);
+  }
+
+  async has(collection: string, filters: object[]): Promise<boolean> {
+    return (await this.find(collection, filters, { projection: { _id: 1 }, limit: 1 })).length > 0;
+  }
+}
+
+/** The newest time that can be read at. */
+export async function latestTime(db: Db): Promise<Time> {
+  const { cursor } = await new Reader(db).command({
+    find: KEYS,
+    limit: 1,
+    projection: { _id: 1 },
+    readConcern: { level: 'snapshot' },
+  });
+  return timeOf(cursor.atClusterTime);
+}
+
+/** SnapshotTooOld, SnapshotUnavailable and StaleChunkHistory. */
+const TOO_OLD = [239, 246, 250];
+
+/** Runs `read` on a snapshot at `time`, or on the newest if MongoDB no longer has that one. */
+export async function readAt<T>(db: Db, time: Time, read: (reader: Reader, time: Time) => Promise<T>): Promise<T> {
+  try {
+    return await read(new Reader(db, { time }), time);
+  } catch (error) {
+    const latest = TOO_OLD.includes(codeOf(error)) ? await latestTime(db) : time;
+    if (latest <= time) throw error;
+    return read(new Reader(db, { time: latest }), latest);
+  }
+}

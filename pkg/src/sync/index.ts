@@ -1,0 +1,250 @@
+// satcheldb/sync: keeps collections in step with a MongoDB server. The outbox and rebasing are the engine's.
+
+import type { Document } from 'bson';
+import { requireArray, requireDocument, requireName } from '../arguments.js';
+import { Caller } from '../caller.js';
+import { callerOf, type Db } from '../db.js';
+import { MongoError, MongoInvalidArgumentError, MongoNotConnectedError } from '../errors.js';
+import { type Observer, Subscribable } from '../frameworks/subscribable.js';
+import { LiveQuery } from '../live/query.js';
+import { Bell } from './bell.js';
+import { Endpoint, messageOf } from './endpoint.js';
+import { chunksOf, filesOf } from './protocol.js';
+import { Tabs } from './tabs.js';
+import { Talker } from './talker.js';
+import type { RejectedWrite, Report, StoredState, SyncOptions, SyncStatus } from './types.js';
+
+export type { Progress } from './protocol.js';
+export type { RejectedWrite, SyncOptions, SyncStatus } from './types.js';
+
+/** From `flush()`: the server refused some of the writes that it waited for. */
+export class SyncRejectedError extends MongoError {
+  override name = 'SyncRejectedError';
+
+  constructor(readonly rejected: RejectedWrite[]) {
+    super(
+      `the server rejected ${rejected.length === 1 ? 'a write' : `${rejected.length} writes`}: ${rejected[0].message}`,
+    );
+  }
+}
+
+const RESTART_MS = 5000;
+
+/** With each bucket's chunks ahead of its files, so that a file that is there already reaches the server whole. */
+function withBuckets(collections: readonly string[]): string[] {
+  requireArray(collections, 'collections');
+  const names = collections.map((name) => filesOf(requireName(name, "a collection's name")) ?? name);
+  return names.flatMap((name) => [chunksOf(name) ?? [], name].flat());
+}
+
+/** The handle's own options, such as its write concern and decoding, are not for sync's commands. */
+const plainCaller = (db: Db): Caller => new Caller(callerOf(db).connection).with({ promoteBuffers: true });
+
+export class Sync extends Subscribable<SyncStatus> {
+  /** Resolves once the database has had a whole copy of the documents, so at once on later visits, even offline. */
+  readonly firstSync: Promise<void>;
+  private current: SyncStatus = { state: 'syncing', pending: 0, rejected: 0, downloads: 0, denied: [] };
+  private stored: StoredState | undefined;
+  private report: Report = { isBusy: true, denied: [] };
+  private talker: Talker | undefined;
+  private readonly listeners = new Set<Observer<SyncStatus>>();
+  private readonly changed = new Bell();
+  private readonly stopper = new AbortController();
+  private readonly caller: Caller;
+  private readonly tabs: Tabs;
+  private readonly running: Promise<void>;
+
+  constructor(
+    private readonly db: Db,
+    options: SyncOptions,
+  ) {
+    super();
+    const { url, collections, headers, fetch, ...unknown } = options;
+    for (const name in unknown) throw new MongoInvalidArgumentError(`sync() does not support the option '${name}'`);
+    if (!(url instanceof URL)) requireName(url, 'url');
+    if (headers !== undefined && typeof headers !== 'function') {
+      throw new MongoInvalidArgumentError('headers must be a function, so that a token can be refreshed');
+    }
+    const names = withBuckets(collections);
+    if (names.length === 0) throw new MongoInvalidArgumentError('sync() needs the names of some collections');
+    const endpoint = new Endpoint({ url, collections, headers, fetch });
+    this.caller = plainCaller(db);
+    this.tabs = new Tabs({
+      talk: (signal) => {
+        this.talker = new Talker(this.caller, endpoint, signal, (report) => this.tabs.share(report));
+        return this.talker.run();
+      },
+      onReport: (report) => this.update(this.stored, report),
+      onRetry: () => this.talker?.retry(),
+    });
+    this.running = this.run(names);
+    this.firstSync = this.until((state) => state.isComplete);
+    this.firstSync.catch(() => {});
+    // Vue makes no proxy of a sealed object.
+    Object.seal(this);
+  }
+
+  private async run(collections: string[]): Promise<void> {
+    const { signal } = this.stopper;
+    const { cleanups } = this.caller.connection;
+    const [halt, retry] = [() => void this.stop(), () => this.talker?.retry()];
+    const fail = (error: unknown) =>
+      this.update(this.stored, { ...this.report, trouble: 'error', error: messageOf(error) });
+    cleanups.add(halt);
+    globalThis.addEventListener?.('online', retry);
+    let client: string | undefined;
+    while (!client && !signal.aborted) {
+      try {
+        client = await this.switchOn(collections);
+      } catch (error) {
+        fail(error);
+        if (this.caller.connection.isClosed || (error as Document).codeName === 'InvalidNamespace')
+          this.stopper.abort(error);
+        await new Bell().wait(0, signal, RESTART_MS);
+      }
+    }
+    if (!signal.aborted) {
+      const states = new LiveQuery(this.caller, (caller) => caller.run({ syncState: 1 }) as Promise<StoredState>);
+      const unsubscribe = states.subscribe((state) => {
+        this.update(state, this.report);
+        this.talker?.notice(state);
+      }, fail);
+      await this.tabs.run(`satcheldb-sync:${client}`, signal);
+      unsubscribe();
+    }
+    cleanups.delete(halt);
+    globalThis.removeEventListener?.('online', retry);
+  }
+
+  /** Gives the client id. */
+  private async switchOn(collections: string[]): Promise<string> {
+    await this.caller.run({ setSynced: true, collections });
+    for (const chunks of collections.filter(filesOf)) {
+      await this.db
+        .collection(chunks)
+        .createIndex({ files_id: 1, n: 1 }, { unique: true })
+        .catch((error) => {
+          // An index of the app's own on these fields serves as well.
+          if (!['IndexOptionsConflict', 'IndexKeySpecsConflict'].includes(error.codeName)) throw error;
+        });
+    }
+    return (await this.caller.run({ syncState: 1 })).client;
+  }
+
+  private update(stored: StoredState | undefined, report: Report): void {
+    [this.stored, this.report] = [stored, report];
+    const { pending = 0, rejected = 0, downloads = 0 } = stored ?? {};
+    const { isBusy, denied, progress, trouble, error } = report;
+    const working = isBusy || pending + downloads > 0 || !stored?.isComplete ? 'syncing' : 'idle';
+    const state = this.stopper.signal.aborted ? 'stopped' : (trouble ?? working);
+    const status: SyncStatus = {
+      state,
+      pending,
+      rejected,
+      downloads,
+      denied,
+      ...(progress && { progress }),
+      ...(error && { error }),
+    };
+    this.changed.ring();
+    if (JSON.stringify(status) === JSON.stringify(this.current)) return;
+    this.current = Object.freeze(status);
+    for (const listener of this.listeners) this.deliver(listener);
+  }
+
+  /** In a microtask of its own, so that a listener that throws stops neither the others nor us. */
+  private deliver(listener: Observer<SyncStatus>): void {
+    const { current } = this;
+    queueMicrotask(() => this.listeners.has(listener) && listener.next?.(current));
+  }
+
+  private async until(isDone: (state: StoredState) => boolean): Promise<void> {
+    const { signal } = this.stopper;
+    while (!(this.stored && isDone(this.stored))) {
+      signal.throwIfAborted();
+      await this.changed.wait(this.changed.mark(), signal);
+    }
+  }
+
+  get status(): SyncStatus {
+    return this.current;
+  }
+
+  /** `subscribe` gives the status at the start and whenever it changes. It is the same in every tab. */
+  protected start(observer: Observer<SyncStatus>): () => void {
+    const listener = { next: (status: SyncStatus) => observer.next?.(status) };
+    this.listeners.add(listener);
+    this.deliver(listener);
+    return () => void this.listeners.delete(listener);
+  }
+
+  /** Resolves when the server has every write made so far, however long that takes. Rejects if it refuses one. */
+  async flush(): Promise<void> {
+    const { confirmed, pending } = await this.caller.run({ syncState: 1 });
+    if (pending === 0) return;
+    this.retry();
+    await this.until((state) => state.confirmed >= confirmed + pending);
+    const refused = (await this.kept()).filter(({ seq }) => seq > confirmed && seq <= confirmed + pending);
+    if (refused.length > 0) throw new SyncRejectedError(refused.map(rejectedFrom));
+  }
+
+  private async kept(): Promise<Document[]> {
+    const caller = new Caller(this.caller.connection);
+    const kept = [];
+    for (let page = await caller.run({ listSync: 'rejected' }); page.entries; ) {
+      kept.push(...page.entries);
+      page = await caller.run({ listSync: 'rejected', from: page.next });
+    }
+    return kept;
+  }
+
+  /** The writes that the server refused, oldest first. They have been undone, and are kept until dismissed. */
+  async rejected(): Promise<RejectedWrite[]> {
+    return (await this.kept()).map(rejectedFrom);
+  }
+
+  /** Forgets the rejected writes with these ids, or all of them. */
+  async dismiss(ids?: readonly number[]): Promise<void> {
+    if (ids !== undefined) requireArray(ids, 'ids');
+    await this.caller.run({ dismissRejected: ids ?? (await this.kept()).map(({ number }) => number) });
+  }
+
+  /** Tries now instead of after the back-off, for example when the user has signed in again. */
+  retry(): void {
+    this.tabs.retry();
+  }
+
+  /** Ends this tab's part. Writes still enter the outbox, and another tab or a later `sync()` sends them. */
+  async stop(): Promise<void> {
+    this.stopper.abort(new MongoNotConnectedError('sync was stopped'));
+    this.update(this.stored, this.report);
+    await this.running;
+  }
+}
+
+function rejectedFrom({
+  number,
+  at,
+  c,
+  id,
+  code,
+  message,
+  seq,
+  stamp,
+  span,
+  adopt,
+  ...write
+}: Document): RejectedWrite {
+  return { id: number, at, collection: c, documentId: id, write, code, message };
+}
+
+/** Starts syncing. Call it in every tab: one of them talks to the server, and another takes over when it closes. */
+export function sync(db: Db, options: SyncOptions): Sync {
+  requireDocument(options, "sync()'s options");
+  return new Sync(db, options);
+}
+
+/** Makes collections local again, with the documents that they have. It refuses while any write is unsent. */
+export async function unsync(db: Db, collections: readonly string[]): Promise<void> {
+  await plainCaller(db).run({ setSynced: false, collections: withBuckets(collections) });
+}

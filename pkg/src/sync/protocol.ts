@@ -1,0 +1,38 @@
+// What client and server agree on. A request or reply is BSON documents end to end: a header, then writes or sections.
+
+export const PROTOCOL = 1;
+export const CONTENT_TYPE = 'application/bson';
+/** How long the server holds a pull that has nothing to say. Proxies commonly allow 30 s or more. */
+export const MAX_WAIT_MS = 25_000;
+
+/** The last write that the server has from a client. */
+export interface Counter {
+  seq: number;
+  stamp?: number;
+}
+
+export interface Progress {
+  /** Documents. */
+  loaded: number;
+  total: number;
+}
+
+export interface PageHeader extends Counter {
+  /** The bytes after the header. */
+  size: number;
+  user: string;
+  checkpoint: string;
+  /** Whether this page is the first, or the last, of a snapshot. */
+  begins?: boolean;
+  ends?: boolean;
+  progress?: Progress;
+  hasMore?: boolean;
+  denied?: string[];
+}
+
+const sibling = (from: string, to: string) => (name: string) =>
+  name.endsWith(from) ? name.slice(0, -from.length) + to : undefined;
+
+/** The other collection of a GridFS bucket, or undefined for a name that is not of this kind. */
+export const chunksOf = /* @__PURE__ */ sibling('.files', '.chunks');
+export const filesOf = /* @__PURE__ */ sibling('.chunks', '.files');
