@@ -78,7 +78,9 @@ async function unsentWrites(platform: Platform, place: Place, secrets: (Secret |
       const { codeName = '' } = error as MongoServerError;
       // What cannot be read cannot be sent either.
       if (['DataCorruption', 'UnsupportedFormat'].includes(codeName)) return 0;
-      if (!['KeyRequired', 'WrongKey', 'NotEncrypted'].includes(codeName)) throw error;
+      if (['KeyRequired', 'WrongKey', 'NotEncrypted'].includes(codeName)) continue;
+      if (codeName.startsWith('Storage')) (error as Error).message += '; { force: true } deletes it without opening it';
+      throw error;
     } finally {
       await engine.close();
     }

@@ -45,7 +45,9 @@ fn ranges(all: &mut dyn Iterator<Item = &Range<Key>>) -> Array {
 
 /// The records in a list, with `None` for each that is absent.
 fn records(list: JsValue) -> Vec<Option<Vec<u8>>> {
-    list.unchecked_ref::<Array>().iter().map(|bytes| bytes.dyn_ref().map(Uint8Array::to_vec)).collect()
+    // Not by `instanceof`, since a test runner's sandbox has another `Uint8Array` than a native module.
+    let record = |bytes: JsValue| bytes.is_object().then(|| bytes.unchecked_ref::<Uint8Array>().to_vec());
+    list.unchecked_ref::<Array>().iter().map(record).collect()
 }
 
 /// What the disk throws has one of our codes.

@@ -144,6 +144,28 @@ test('deleting a large file gives its space back', async (t) => {
   assert.ok(used() < 5_000_000, `${used()} bytes`);
 });
 
+test('after a trap, even in its first command, the engine gets its files back', (t) => {
+  const { folder } = scratch(t);
+  // An exception from the host is as fatal as a trap. Each round, the clock throws at a later reading.
+  const source = `
+    const { now } = Date;
+    for (let round = 1; round <= 12; round++) {
+      const db = open('shop').on('error', () => {});
+      let readings = 0;
+      Date.now = () => (/wasm/.test(new Error().stack) && ++readings === round ? null.trap : now());
+      const c = db.collection('c');
+      const outcomes = await Promise.allSettled([c.findOne(), c.insertOne({})]);
+      Date.now = now;
+      await c.insertOne({ round });
+      await db.close();
+      console.log(outcomes.find(({ reason }) => reason)?.reason.name ?? 'none');
+    }
+    console.log((await open('shop').collection('c').distinct('round')).length);`;
+  const lines = inProcess(folder, source).split('\n');
+  assert.equal(lines.pop(), '12');
+  assert.deepEqual(new Set(lines), new Set(['MongoEngineCrashError', 'none']));
+});
+
 test('a passphrase keeps the files unreadable, and a wrong one keeps nobody out', async (t) => {
   const { path, shop } = scratch(t);
   const first = shop({ passphrase: 'right' });

@@ -42,6 +42,8 @@ export class SharedEngine {
   /** Carries hints that another tab has run a migration. Without one, a tab finds out at its next write. */
   private channel: BroadcastChannel | undefined;
   private running = this.lazily();
+  /** The engine that was started, even if it crashed before it took its first command. */
+  private started: Running | undefined;
   /** The end of the engine that ran before this one. */
   private stopping: Promise<unknown> | undefined;
   /** The end of the latest check or change of the secret. */
@@ -73,12 +75,14 @@ export class SharedEngine {
     const running = worker
       ? await runInWorker(platform, worker, setup, events)
       : runEngine(await loadWasm(platform), setup, path ? requireFiles(platform).disk(path) : undefined, events);
+    this.started = running;
     if (storage === 'indexeddb') this.listenToTabs();
     if (storage !== 'file') return running;
     try {
       await ping(running);
     } catch (error) {
       // With the wrong secret, it must not keep the lock from a handle that has the right one.
+      this.started = undefined;
       await running.close();
       throw error;
     }
@@ -104,7 +108,9 @@ export class SharedEngine {
 
   /** Ends the engine. The next command starts another. */
   stop(): Promise<unknown> {
-    const stopped = this.running.close();
+    const { started } = this;
+    const stopped = this.running.drained().then(() => started?.close());
+    this.started = undefined;
     this.running = this.lazily();
     this.hasFiles = false;
     this.stopping = stopped.catch(() => {});
@@ -117,8 +123,7 @@ export class SharedEngine {
       const message = `the database '${name}' was in memory, and a crash took it; call open() for a new one`;
       this.refusal = new MongoEngineCrashError(message, { cause: crash });
     }
-    // One that is still starting fails by itself.
-    if (this.running.target) void this.stop();
+    void this.stop();
     this.report(this.refusal ?? crash);
   }
 

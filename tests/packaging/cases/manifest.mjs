@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { root } from '../../../scripts/setup.mjs';
 import { apps, bundled, run, tarball } from '../support.mjs';
 
 test('publint has nothing to say', async () => {
@@ -15,6 +16,22 @@ test('the types are right in every mode of resolution', async () => {
   assert.match(
     await run(await apps(), 'npm', 'exec', '--no', '--', 'attw', await tarball(), ...options),
     /No problems/,
+  );
+});
+
+test("an app's own ports, workers and migrations fit the types, as an ES module and as CommonJS", async () => {
+  const app = await apps();
+  fs.copyFileSync(join(app, 'types.mts'), join(app, 'types.cts'));
+  const options = ['--noEmit', '--strict', '--module', 'node16', '--types', 'node', '--skipLibCheck', 'false'];
+  const nodeTypes = ['--typeRoots', join(root, 'node_modules/@types')];
+  await run(
+    app,
+    'node',
+    join(root, 'node_modules/typescript/bin/tsc'),
+    ...options,
+    ...nodeTypes,
+    'types.mts',
+    'types.cts',
   );
 });
 

@@ -1,7 +1,7 @@
 // An engine in a worker, as the thread of its handles sees it.
 
 import { newId } from '../../caller.js';
-import { MongoRuntimeError } from '../../errors.js';
+import { MongoCompatibilityError, MongoNotConnectedError, MongoRuntimeError } from '../../errors.js';
 import { MongoEngineCrashError } from '../../faults.js';
 import { isCommand } from '../command-name.js';
 import type { Platform } from '../platform.js';
@@ -87,6 +87,10 @@ class WorkerEngine implements Running {
     this.events.crash(this.crash);
   }
 
+  private ending(): Error {
+    return this.crash ?? new MongoNotConnectedError('the database is closed');
+  }
+
   /** In Node, the worker keeps the process alive only while it has work. */
   private busy<T>(call: Promise<T>): Promise<T> {
     const { worker } = this;
@@ -96,7 +100,7 @@ class WorkerEngine implements Running {
   }
 
   execute: Running['execute'] = (command, attachments) => {
-    if (this.isGone) return Promise.reject(this.crash);
+    if (this.isGone) return Promise.reject(this.ending());
     const reply = this.peer.execute(command, attachments);
     return isCommand(command, 'awaitLive') ? reply : this.busy(reply);
   };
@@ -106,12 +110,13 @@ class WorkerEngine implements Running {
 
   async close(): Promise<void> {
     if (!this.isGone) await this.busy(this.peer.call('close')).catch(() => {});
-    this.peer.rejectCalls(this.crash ?? new MongoRuntimeError('the database was closed'));
+    this.peer.rejectCalls(this.ending());
     await this.end();
   }
 
   private async end(): Promise<void> {
     this.isStarted = false;
+    this.isGone = true;
     this.peer.stopWatching();
     if (this.isOurs) await this.worker.terminate();
     this.stopListening();
@@ -132,6 +137,6 @@ export async function runInWorker(
     await engine.start({ ...setup, module });
     return engine;
   } catch (cause) {
-    throw notStarted(cause, option);
+    throw cause instanceof MongoCompatibilityError ? cause : notStarted(cause, option);
   }
 }
