@@ -24,8 +24,6 @@ export type AnySchema = Record<never, Document>;
 
 const PROFILING_LEVELS = ['off', 'slow_only', 'all'] as const;
 
-export type { ProfilingLevel };
-
 /** For the classes that are built on a handle, such as GridFSBucket. */
 export const callerOf = (db: object): Caller => (db as { caller: Caller }).caller;
 
