@@ -1,5 +1,9 @@
 import assert from 'node:assert/strict';
+import { Readable } from 'node:stream';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { randomFrom } from '../node/support.mjs';
+import { kind } from './harness/browser.mjs';
 import { browserFor, bundle } from './harness/index.mjs';
 
 test('a page imports, exports, dumps and restores in IndexedDB, and keeps running meanwhile', async (t) => {
@@ -44,4 +48,66 @@ test('a page imports, exports, dumps and restores in IndexedDB, and keeps runnin
     bad: ['ImportError', 2, 1],
     isCutNamed: true,
   });
+});
+
+// SATCHEL_IO_FULL=1 imports 200 MB under the default budget.
+const [FILE_MB, CACHE_MB] = process.env.SATCHEL_IO_FULL ? [200, 128] : [80, 4];
+/** The engine's stack, tables and work in hand, and what the collector has yet to free. */
+const [WASM_EXTRA_MB, SCRIPT_MB] = [64, 128];
+
+function* orderLines(bytes) {
+  const random = randomFrom(1);
+  const word = () => random(36 ** 5).toString(36);
+  for (let sent = 0; sent < bytes; ) {
+    const lines = Array.from({ length: 1000 }, () => {
+      const items = Array.from({ length: 1 + random(4) }, () => ({
+        sku: word(),
+        qty: random(9),
+        price: random(1e4) / 100,
+      }));
+      const placed = { $date: new Date(1.7e12 + random(2e9)).toISOString() };
+      return `${JSON.stringify({ customer: word(), placed, items, note: Array.from({ length: 20 }, word).join(' ') })}\n`;
+    }).join('');
+    sent += lines.length;
+    yield lines;
+  }
+}
+
+const needsDevtools = { skip: kind !== 'chromium' && 'only Chromium tells the size of its heap' };
+
+test('a file far larger than the cache is imported in little more memory', needsDevtools, async (t) => {
+  const lines = (_, response) => Readable.from(orderLines(FILE_MB * 1e6)).pipe(response);
+  const browser = await browserFor(t, {
+    ...(await bundle({ app: 'satcheldb', io: 'satcheldb/io' })),
+    '/orders': lines,
+  });
+  const tab = await browser.tab();
+  const devtools = await tab.devtools();
+  const importing = tab.run(
+    async ({ open }, cacheBytes) => {
+      const { importFile } = await import('/io.js');
+      const memories = [];
+      const { instantiate } = WebAssembly;
+      WebAssembly.instantiate = async (...args) => {
+        const made = await instantiate(...args);
+        memories.push((made.instance ?? made).exports.memory);
+        return made;
+      };
+      const orders = open('large', { cacheBytes }).collection('orders');
+      const { documents } = await importFile(orders, await (await fetch('/orders')).blob());
+      // A wasm memory never shrinks, so its last size is its peak.
+      return { documents, stored: await orders.countDocuments(), wasm: memories.at(-1).buffer.byteLength / 2 ** 20 };
+    },
+    CACHE_MB * 2 ** 20,
+  );
+
+  let script = 0;
+  while (!(await Promise.race([importing, sleep(20)]))) {
+    const { usedSize, backingStorageSize } = await devtools.send('Runtime.getHeapUsage');
+    script = Math.max(script, (usedSize + backingStorageSize) / 2 ** 20);
+  }
+  const { documents, stored, wasm } = await importing;
+  t.diagnostic(`${documents} documents: wasm ${wasm.toFixed()} MiB, heap and buffers ${script.toFixed()} MiB`);
+  assert.ok(documents > FILE_MB * 2000 && stored === documents);
+  assert.ok(wasm < CACHE_MB + WASM_EXTRA_MB && script < SCRIPT_MB);
 });

@@ -32,6 +32,7 @@ test('a table gives the same documents however it was saved', async (t) => {
     `\n\n${clean.replace('\n90210', '\n\n,,,\n  \n90210')}\n\n`,
     separated(';'),
     separated(';').replace('1.5', '1,5').replace('1234', '1.234'),
+    separated(';').replace('1.5', '1,5').replace('1234', '1\u202f234'),
     separated('\t'),
     separated('|'),
     `sep=;\n${separated(';')}`,
@@ -58,6 +59,8 @@ test('a cell gets the type that it shows', async (t) => {
     '0.1234567890123456789012': decimal('0.1234567890123456789012'),
     '1.000000000000000056e-01': new Double(0.1),
     '-Inf': new Double(-1 / 0),
+    '−5.25': new Double(-5.25),
+    inf: new Double(1 / 0),
     TRUE: true,
     null: null,
     '2018-02-07T01:26:13.840Z': new Date(1517966773840),
@@ -116,6 +119,7 @@ test('what is ambiguous stops the import before anything is stored, and an optio
     ['a,b;c\n1,x;y\n', /name the delimiter/, { delimiter: ';' }, { 'a,b': '1,x', c: 'y' }],
     ['Report\n\na,b\n1,2\n', /line 3: .*skip the lines above/, { skipLines: 1 }, { a: 1, b: 2 }],
     ['Report,,\na,b,c\n1,2,3\n', /skip the lines above/, { skipLines: 1 }, { a: 1, b: 2, c: 3 }],
+    ['Report\nMay\na,b\n1,2\n', /line 3: .*skip the lines above/, { skipLines: 2 }, { a: 1, b: 2 }],
     ['x,1.5\n', /no header/, { fields: ['a', 'b'] }, { a: 'x', b: 1.5 }],
   ];
   for (const [text, message, options, document] of cases) {

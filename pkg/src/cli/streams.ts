@@ -8,8 +8,6 @@ import type { ByteStream, FileLike } from '../io/types.js';
 import { type Invocation, UsageError } from './command.js';
 import { printable } from './terminal.js';
 
-const READ_BYTES = 1024 * 1024;
-
 export const isStandard = (path: string | undefined): path is '-' | undefined => path === undefined || path === '-';
 
 const stat = (path: string) => statSync(path, { throwIfNoEntry: false });
@@ -17,10 +15,8 @@ const stat = (path: string) => statSync(path, { throwIfNoEntry: false });
 export const isFolder = (path: string | undefined): path is string =>
   !isStandard(path) && stat(path)?.isDirectory() === true;
 
-const reader = (path: string) => createReadStream(path, { highWaterMark: READ_BYTES });
-
 export function fileAt(path: string): FileLike {
-  return { name: basename(path), size: statSync(path).size, stream: () => reader(path) };
+  return { name: basename(path), size: statSync(path).size, stream: () => createReadStream(path) };
 }
 
 /** Checks an input before a database is made for it. */
@@ -34,7 +30,7 @@ export function inputFrom(path: string | undefined): FileLike | ByteStream {
   if (found.isDirectory()) throw new Error(`'${path}' is a folder, not a file`);
   accessSync(path, constants.R_OK);
   // A pipe can be read only once.
-  return found.isFile() ? fileAt(path) : reader(path);
+  return found.isFile() ? fileAt(path) : createReadStream(path);
 }
 
 /** A stream that is still open, as after a failure, would keep the process alive. */

@@ -7,7 +7,8 @@ import { type Bytes, breathe, type Chunks, concat, sliced, through } from './str
 import type { ByteStream, FileLike, Source } from './types.js';
 
 const HEAD_BYTES = 1024;
-const BLOB_READ_BYTES = 1024 * 1024;
+/** A larger buffer lives long enough that only a full collection frees it, and those are rare. */
+const READ_BYTES = 128 * 1024;
 /** How much of a stream is held back so that it can be read twice. */
 const PREVIEW_BYTES = 8 * 1024 * 1024;
 
@@ -20,9 +21,16 @@ export const startsWith = (bytes: Uint8Array, start: readonly number[], at = 0):
 /** A document starts with its length, which may spell any magic number; `_id` right after it settles the matter. */
 export const startsWithId = (head: Uint8Array): boolean => startsWith(head, [0x5f, 0x69, 0x64, 0], 5);
 
+/** Keeps one read ahead, since in a browser each is a trip to another process. */
 async function* partsOfBlob(blob: Blob): Chunks {
-  for (let at = 0; at < blob.size; at += BLOB_READ_BYTES) {
-    yield new Uint8Array(await blob.slice(at, at + BLOB_READ_BYTES).arrayBuffer());
+  const read = (at: number) => blob.slice(at, at + READ_BYTES).arrayBuffer();
+  let next = read(0);
+  for (let at = 0; at < blob.size; at += READ_BYTES) {
+    const part = await next;
+    next = read(at + READ_BYTES);
+    // If it is never awaited, its failure must not count as unhandled.
+    next.catch(() => {});
+    yield new Uint8Array(part);
   }
 }
 
@@ -121,8 +129,8 @@ export class Input {
         }
         for (const chunk of sliced(value as Bytes)) {
           this.read += chunk.length;
-          // A copy, since a source may fill the same buffer again.
-          yield new Uint8Array(chunk);
+          // An iterator may fill the same buffer again.
+          yield 'slice' in source || 'getReader' in stream ? chunk : new Uint8Array(chunk);
         }
       }
     } finally {

@@ -7,8 +7,8 @@ import { BadInput, quoted } from './errors.js';
 
 const INTEGER = /^[+-]?\d+$/;
 const FINITE = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
-/** `Inf` is Go's spelling, and so mongoexport's. */
-export const NOT_FINITE = /^(?:NaN|[+-]?Infinity|[+-]Inf)$/;
+/** As JavaScript, Go (and so mongoexport) and Python spell them. */
+export const NOT_FINITE = /^(?:NaN|[+-]?Infinity|[+-]Inf|nan|-?inf)$/;
 const ISO_DATE =
   /^(\d{4}-\d\d-(\d\d))(?:[T ](\d\d:\d\d)(?::(\d\d)(?:\.(\d+))?)? ?(?:(Z|UTC)|([+-]\d\d)(?::?(\d\d))?)?)?$/;
 /** Every integer with at most this many digits is exact as a double. */
@@ -68,7 +68,7 @@ export function writeInt64(out: Encoder, text: string): Tag {
 
 export function writeDouble(out: Encoder, text: string): Tag {
   if (FINITE.test(text) && Number.isFinite(Number(text))) out.double(Number(text));
-  else if (NOT_FINITE.test(text)) out.double(Number(text.replace(/Inf$/, 'Infinity')));
+  else if (NOT_FINITE.test(text)) out.double(Number(text.replace(/inf$/i, 'Infinity')));
   else throw isNot(text, 'a number that a double can hold');
   return Tag.Double;
 }

@@ -8,9 +8,10 @@ import type { ColumnType } from '../types.js';
 
 export type DecimalMark = '.' | ',';
 
+/** Thousands may be grouped by the other mark or by no-break spaces. Plain spaces make a phone number. */
 const NUMBERS: Record<DecimalMark, RegExp> = {
-  '.': /^-?(?:(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i,
-  ',': /^-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:e[+-]?\d+)?$/i,
+  '.': /^[-−]?(?:(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[,\xa0\u202f]\d{3})+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?$/i,
+  ',': /^[-−]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[.\xa0\u202f]\d{3})+)(?:,\d+)?(?:e[+-]?\d+)?$/i,
 };
 const PLAIN_INTEGER = /^(?:0|-?[1-9]\d{0,14})$/;
 const BOOLEAN = /^(?:true|false)$/i;
@@ -22,8 +23,10 @@ const FORMULA = /^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])/;
 const INNER_FORMULA = /([;\t])(?='*[ "]*[=+\-@])/g;
 const INNER_GUARD = /([;\t])'(?='*[ "]*[=+\-@])/g;
 
-const withPoint = (number: string, mark: DecimalMark) =>
-  mark === '.' ? number.replaceAll(',', '') : number.replaceAll('.', '').replace(',', '.');
+function withPoint(number: string, mark: DecimalMark): string {
+  const plain = number.replace('−', '-').replace(/\s/g, '');
+  return mark === '.' ? plain.replaceAll(',', '') : plain.replaceAll('.', '').replace(',', '.');
+}
 
 /** The type that holds every digit. A long run of digits alone has none: it is an account or a serial number. */
 function typeOfNumber(number: string): Tag | undefined {

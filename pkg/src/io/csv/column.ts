@@ -37,7 +37,7 @@ export class Column {
     const cell = spaced.trim();
     if (cell === '' || isNeutral(spaced)) return;
     const withPoint = isTyped(cell, '.');
-    const hasMark = /^-?\d*[.,][\d.,e+-]*$/i.test(cell);
+    const hasMark = /^[-−]?[\d\s]*[.,][\d.,e+-]*$/i.test(cell);
     const withComma = hasMark ? isTyped(cell, ',') : withPoint;
     if (withPoint || withComma) this.typedCells++;
     else this.textCells++;

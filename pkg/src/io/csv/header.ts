@@ -67,6 +67,7 @@ function literalName(name: string): string[] | undefined {
 export class Header {
   /** Undefined where the header has an empty cell. */
   readonly columns: (Column | undefined)[];
+  readonly namedColumns: number;
   private readonly root = new Field('');
   private readonly lastNamed: number;
 
@@ -88,6 +89,7 @@ export class Header {
       if (this.columns.some((column) => column?.name === name)) continue;
       throw new BadInput(`a type is given for ${quoted(name)}, but no column has that name`, line);
     }
+    this.namedColumns = this.columns.filter(Boolean).length;
     this.lastNamed = this.columns.findLastIndex(Boolean);
     this.root.arrange(true);
   }

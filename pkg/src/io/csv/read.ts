@@ -52,17 +52,24 @@ export async function readCsv(
     });
   };
 
-  let surveyed = 0;
-  const survey = rowsFor(({ columns }, cells, line, fault) => {
-    if (fault && surveyed === 0 && columns.filter(Boolean).length * 2 <= cells.length) {
-      throw new BadInput(`${fault}; ${OTHER_HEADER}`, line);
+  let fitting = 0;
+  let tooWide = 0;
+  let firstTooWide: BadInput | undefined;
+  const survey = rowsFor(({ columns, namedColumns }, cells, line, fault) => {
+    if (!fault) {
+      fitting++;
+      for (let i = 0; i < cells.length; i++) columns[i]?.survey(cells[i], line);
+    } else if (cells.length > namedColumns) {
+      tooWide++;
+      firstTooWide ??= new BadInput(`${fault}; ${OTHER_HEADER}`, line);
     }
-    surveyed++;
-    if (!fault) for (let i = 0; i < cells.length; i++) columns[i]?.survey(cells[i], line);
   });
   await parseText(input.preview(), encoding, survey, () => loader.pace()).catch((error) => {
     if (!(error instanceof EndOfPreview)) throw error;
   });
+
+  // Then the fault is the header's, and the few rows that fit it are no data either.
+  if (tooWide > fitting) throw firstTooWide;
 
   const columns = (header?.columns ?? []).filter(Boolean) as Column[];
   const marks = new Set(columns.map((column) => column.provenMark).filter(Boolean));
