@@ -80,11 +80,12 @@ export class MongoExpiredSessionError extends MongoAPIError {
   override name = 'MongoExpiredSessionError';
 }
 
-// Nothing throws the rest, but code that was written for a server tests for them.
-
+/** A port closed or fell silent. A write that was under way is stored whole or not at all. */
 export class MongoNetworkError extends MongoError {
   override name = 'MongoNetworkError';
 }
+
+// Nothing throws the rest, but code that was written for a server tests for them.
 
 export class MongoServerSelectionError extends MongoError {
   override name = 'MongoServerSelectionError';
