@@ -49,7 +49,7 @@ export async function siteFiles(names = pageNames()) {
     format: 'esm',
     target: 'es2022',
     minify: true,
-    loader: { '.svg': 'copy', '.png': 'copy' },
+    loader: { '.svg': 'copy', '.png': 'copy', '.woff2': 'file' },
     // Found from www/, so that satcheldb/react and the pages share one React.
     alias: { react: 'react' },
     plugins: [thisPackage],

@@ -1,5 +1,12 @@
 import { createRoot } from 'react-dom/client';
-import { listDatabases } from 'satcheldb';
+import { App } from './app';
+import { start } from './state/start';
+import './styles/base.css';
+import './styles/frame.css';
+import './styles/shell.css';
+import './styles/results.css';
+import './styles/pictures.css';
+import './styles/pages.css';
 
-const { databases } = await listDatabases();
-createRoot(document.getElementById('app') as HTMLElement).render(<p>{databases.length} databases</p>);
+void start();
+createRoot(document.getElementById('app') as HTMLElement).render(<App />);

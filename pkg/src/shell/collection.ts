@@ -3,10 +3,11 @@
 import { type Document, ObjectId } from 'bson';
 import { callOptions, type Target } from './context.js';
 import { Aggregation, type Cursor, changes, Find } from './cursor.js';
-import { isPlain, PRINTED } from './format.js';
+import { PRINTED } from './format.js';
 import { helpOn } from './help.js';
 import { group, mapReduce } from './map-reduce.js';
 import { type Any, expose } from './runtime.js';
+import { isPlain } from './values.js';
 
 /** Lets `object.anything` name a collection. As in MongoDB's shells, a name with `_` in front needs getCollection. */
 export const withCollections = <T extends object>(object: T, named: (name: string) => unknown): T =>

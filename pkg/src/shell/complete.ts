@@ -5,9 +5,9 @@ import { Collection } from './collection.js';
 import type { Context } from './context.js';
 import { Cursor } from './cursor.js';
 import { Database } from './database.js';
-import { isPlain } from './format.js';
 import { entriesOn, type Topic } from './help.js';
 import { OPERATORS } from './operators.js';
+import { isPlain } from './values.js';
 
 export interface Completion {
   label: string;

@@ -5,10 +5,11 @@ import type { ClientSession, Document } from '../index.js';
 import { Collection, TARGET, withCollections } from './collection.js';
 import { type Context, callOptions, type Target } from './context.js';
 import { Aggregation, type Cursor, changes } from './cursor.js';
-import { isPlain, PRINTED } from './format.js';
+import { PRINTED } from './format.js';
 import { helpOn } from './help.js';
 import { group, mapReduce } from './map-reduce.js';
 import { type Any, type Callable, callBack } from './runtime.js';
+import { isPlain } from './values.js';
 
 /** The MongoDB whose answers satcheldb gives. */
 export const SERVER_VERSION = '8.0.0';

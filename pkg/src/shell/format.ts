@@ -2,6 +2,7 @@
 
 import { inspect } from 'node-inspect-extracted';
 import type { Any } from './runtime.js';
+import { isPlain } from './values.js';
 
 export interface FormatOptions {
   /** Adds a terminal's colour codes. */
@@ -60,10 +61,6 @@ export function literal(value: Any, quote: Quote = singleQuoted): string | undef
       return undefined;
   }
 }
-
-/** Whether a value is a document: an object of no class. */
-export const isPlain = (value: unknown): value is Record<string, Any> =>
-  typeof value === 'object' && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
 const printingAs = (text: string) => ({ [Symbol.for('nodejs.util.inspect.custom')]: () => text });
 

@@ -3,6 +3,7 @@
 export type { Completion, Completions } from './complete.js';
 export { Cursor, type Origin } from './cursor.js';
 export { Interrupted, ShellError } from './error.js';
-export { type FormatOptions, format, isPlain, literal, tojson } from './format.js';
+export { type FormatOptions, format, literal, tojson } from './format.js';
 export { isUnfinished } from './parse.js';
 export { errorAt, Shell, type ShellOptions, type Step } from './shell.js';
+export { isPlain, mapLeaves, toExtendedJson } from './values.js';

@@ -1,10 +1,10 @@
 // `mapReduce` and `group`, which run typed functions over a collection. The engine runs no JavaScript, so they are here.
 
-import { Code, type Document, Double, EJSON, Long } from 'bson';
+import { Code, type Document, Double } from 'bson';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { callOptions, type Target } from './context.js';
-import { isPlain } from './format.js';
 import { type Any, type Callable, callBack } from './runtime.js';
+import { isPlain, mapLeaves, toExtendedJson } from './values.js';
 
 /** A key's values are reduced whenever this many have gathered, so that memory grows only with the keys. */
 const VALUES_PER_REDUCE = 10_000;
@@ -21,27 +21,14 @@ async function functionFrom({ context }: Target, value: unknown, name: string): 
   return made as Callable;
 }
 
-/** A copy with `change` applied to every value that is neither a document nor an array. */
-function mapLeaves(value: Any, change: (leaf: Any) => unknown): Any {
-  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change));
-  if (!isPlain(value)) return change(value);
-  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, mapLeaves(item, change)]));
-}
-
 /** What is emitted is copied, since the map function may go on to change it. */
 const copyOf = (value: unknown) => mapLeaves(value, (leaf) => leaf ?? null);
 
 /** JavaScript's numbers are doubles, and the server stores them as such. */
 const asStored = (value: unknown) => mapLeaves(value, (leaf) => (typeof leaf === 'number' ? new Double(leaf) : leaf));
 
-/** The same text for keys that are equal. Relaxed JSON writes 1 and Long(1) alike, but rounds a large Long. */
-function identity(key: unknown): string {
-  if (typeof key !== 'object') return `${typeof key} ${key}`;
-  const exact = (leaf: Any) =>
-    leaf instanceof Long && !Number.isSafeInteger(leaf.toNumber()) ? { $long: `${leaf}` } : leaf;
-  const value = mapLeaves(key, exact);
-  return typeof value?.toNumber === 'function' ? identity(value.toNumber()) : EJSON.stringify([value]);
-}
+/** The same text for keys that are equal, such as 1 and Long(1). */
+const identity = (key: unknown): string => toExtendedJson(key, 0);
 
 /** Longs are read as numbers, which typed functions can add. */
 const read = (target: Target, collection: string, filter: Document | undefined, options?: Document) =>

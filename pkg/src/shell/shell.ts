@@ -38,13 +38,14 @@ export interface ShellOptions {
 export interface Step {
   from: number;
   to: number;
+  isLast: boolean;
   value?: unknown;
   error?: ShellError;
 }
 
-const PAGE_SIZE = 20;
-
 export class Shell {
+  /** How many documents of a cursor are shown at a time. */
+  readonly pageSize = 20;
   private readonly handles = new Map<string, Db>();
   private readonly timers = new Set<ReturnType<typeof setTimeout>>();
   private readonly context: Context;
@@ -116,7 +117,7 @@ export class Shell {
     try {
       statements = parse(source);
     } catch (error) {
-      yield { from: 0, to: source.length, error: error as ShellError };
+      yield { from: 0, to: source.length, isLast: true, error: error as ShellError };
       return;
     }
     // Functions come first, as they do in JavaScript.
@@ -124,13 +125,13 @@ export class Shell {
     statements.sort((a, b) => isLater(a) - isLater(b));
 
     for (const statement of statements) {
-      const place = { from: statement.start, to: statement.end };
+      const place = { from: statement.start, to: statement.end, isLast: statement === statements.at(-1) };
       try {
         signal.throwIfAborted();
         let value = await interruptible(Promise.resolve(run(statement)), signal);
         if (value instanceof Find && value.explainsAs) value = await value.explain(value.explainsAs);
         // Printing `c = db.log.find()` would use up documents that the next statement expects.
-        const isQuiet = statement !== statements.at(-1) && isAssignment(statement);
+        const isQuiet = !place.isLast && isAssignment(statement);
         yield { ...place, value: isQuiet ? undefined : value };
       } catch (cause) {
         const site = script.failure && Object.is(script.failure.error, cause) ? script.failure.site : place;
@@ -173,7 +174,7 @@ export class Shell {
   async display(value: unknown, options: FormatOptions = { colors: this.options.colors }): Promise<string> {
     if (!(value instanceof Cursor)) return value === undefined ? '' : format(value, options);
     this.shown = value;
-    const page = await value.take(PAGE_SIZE);
+    const page = await value.take(this.pageSize);
     const hasMore = value.isEndless || (await value.peek(1)).length > 0;
     return [page.length > 0 && format(page, options), hasMore && 'Type "it" for more'].filter(Boolean).join('\n');
   }

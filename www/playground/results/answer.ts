@@ -1,0 +1,57 @@
+// What the viewer shows, and how it is read from a cursor.
+
+import type { Document } from 'satcheldb';
+import type { Cursor, Origin, Shell } from 'satcheldb/shell';
+
+export type View = 'table' | 'tree' | 'json' | 'text' | 'chart' | 'plan';
+
+/** How an answer is first shown. */
+export interface Look {
+  view?: View;
+  isLive?: boolean;
+}
+
+export interface Answer {
+  rows: readonly unknown[];
+  /** The query, if it can be asked again. */
+  origin?: Origin;
+  /** As mongosh prints it. */
+  text?: string;
+  /** Set if the answer is itself a plan. */
+  plan?: Document;
+  isLoading?: boolean;
+  /** New rows keep coming, at the end. */
+  isEndless?: boolean;
+  /** Reads further rows, if there are any. */
+  more?: () => Promise<void>;
+}
+
+/** Enough to fill the screen, so that it shows at once. */
+const FIRST_ROWS = 200;
+const ROWS_AT_A_TIME = 100_000;
+const FOLLOWED_ROWS = 10_000;
+
+/** With a `shell`, the first page is also printed by it, and the rest stays in the cursor for `it`. */
+export async function readAnswer(cursor: Cursor, publish: (answer: Answer) => void, shell?: Shell): Promise<void> {
+  const { origin } = cursor;
+  const first = await cursor.peek(FIRST_ROWS);
+  const text = await shell?.display(cursor);
+  const printed = first.slice(0, shell?.pageSize ?? 0);
+  const read = async (limit: number) => {
+    const rows = printed.concat(await cursor.peek(limit + 1 - printed.length));
+    const more = rows.length > limit ? () => read(limit + ROWS_AT_A_TIME) : undefined;
+    publish({ rows: more ? rows.slice(0, limit) : rows, origin, text, more });
+  };
+  if (first.length === FIRST_ROWS) publish({ rows: first, origin, text, isLoading: true });
+  await read(ROWS_AT_A_TIME);
+}
+
+/** Shows an endless cursor's documents as they come, until it is interrupted. */
+export async function follow(cursor: Cursor, publish: (answer: Answer) => void): Promise<void> {
+  let rows: unknown[] = [];
+  publish({ rows, isEndless: true });
+  while (await cursor.hasNext()) {
+    rows = rows.concat(await cursor.take(cursor.objsLeftInBatch())).slice(-FOLLOWED_ROWS);
+    publish({ rows, isEndless: true });
+  }
+}
