@@ -59,6 +59,8 @@ async fn simulate(disk: &Rc<Disk>) {
     };
     disk.fault_rate.set(pick(disk, &[0, 0, 3, 15]));
     disk.quota.set(pick(disk, &[usize::MAX, usize::MAX, usize::MAX, usize::MAX, 400_000, 700_000]));
+    // When work takes time, commands yield in the middle.
+    disk.host.tick.set(pick(disk, &[0, 0, 1, 9]));
     let forgets = disk.below(16) == 0;
     // Without messages, tabs do not know to keep old pages for each other.
     let has_faults = disk.fault_rate.get() > 0 || disk.quota.get() < usize::MAX || hazards.lost_messages > 0;
@@ -89,6 +91,7 @@ async fn simulate(disk: &Rc<Disk>) {
     assert!(matches!(select(pin!(visits), disk.host.sleep(PATIENCE_MILLIS)).await, Either::Left(_)), "a call hangs");
     tabs.iter().for_each(|tab| tab.borrow().kill());
 
+    disk.host.tick.set(0);
     disk.fault_rate.set(0);
     disk.quota.set(usize::MAX);
     check_what_is_stored(disk, &users).await;

@@ -25,12 +25,15 @@ pub struct Hazards {
     pub lost_messages: u64,
 }
 
+type Listener = Box<dyn Fn(Signal)>;
+
 pub struct Tab {
     this: Weak<Tab>,
     disk: Rc<Disk>,
     hazards: Hazards,
     engine: RefCell<Option<Rc<Engine>>>,
     tasks: RefCell<Vec<AbortHandle>>,
+    listener: RefCell<Weak<Listener>>,
     wakes_at: Cell<i64>,
     /// When its last freeze ended.
     thaws_at: Cell<i64>,
@@ -44,6 +47,7 @@ impl Tab {
             hazards,
             engine: RefCell::default(),
             tasks: RefCell::default(),
+            listener: RefCell::default(),
             wakes_at: Cell::new(0),
             thaws_at: Cell::new(0),
         });
@@ -88,6 +92,10 @@ impl Tab {
             self.thaws_at.set(self.wakes_at.get());
         } else if self.happens(self.hazards.pauses) {
             self.wakes_at.set(self.now() + 1 + self.disk.below(20) as i64);
+        } else if self.happens(5)
+            && let Some(listener) = self.listener.borrow().upgrade()
+        {
+            listener([Signal::Hidden, Signal::Leaving][self.disk.below(2) as usize]);
         }
     }
 }
@@ -164,8 +172,10 @@ impl Tabs for Unreliable {
         }
     }
 
-    fn listen(&self, listener: Option<Box<dyn Fn(Signal)>>) {
-        self.channel.listen(listener);
+    fn listen(&self, listener: Option<Listener>) {
+        let listener = listener.map(Rc::new);
+        self.tab.listener.replace(listener.as_ref().map(Rc::downgrade).unwrap_or_default());
+        self.channel.listen(listener.map(|listener| Box::new(move |signal| listener(signal)) as Listener));
     }
 }
 

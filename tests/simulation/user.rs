@@ -14,7 +14,8 @@ const ROWS: u64 = 8;
 
 /// Errors that a fault may cause, after which nothing was stored.
 const FAULTS: &[&str] = &["StorageFailure", "QuotaExceeded", "StorageDisconnected", "StaleSnapshot"];
-const ALWAYS_POSSIBLE: &[&str] = &["WriteConflict", "SnapshotUnavailable", "ShutdownInProgress", "NamespaceNotFound"];
+const ALWAYS_POSSIBLE: &[&str] =
+    &["WriteConflict", "SnapshotUnavailable", "ShutdownInProgress", "NamespaceNotFound", "QueryPlanKilled"];
 
 #[derive(Clone, Copy, Default)]
 pub struct File {
@@ -69,7 +70,8 @@ impl Users {
         match choice {
             0 => engine.close().await,
             1..22 => self.write(&engine).await,
-            22..40 => self.read(&engine, doc! {}).await,
+            22..37 => self.read(&engine, doc! {}).await,
+            37..40 => self.read_in_batches(&engine).await,
             40..43 => self.write_nothing(&engine).await,
             43..49 => self.transact(&engine).await,
             49..54 => self.use_files(&engine).await,
@@ -128,7 +130,23 @@ impl Users {
         command.extend(session);
         match drain(engine, command).await {
             Ok(found) => self.history.borrow_mut().reads.push(Read { began, saw: Snapshot::of(&found) }),
-            Err(reply) => drop(self.fate(&reply)),
+            Err(reply) => _ = self.fate(&reply),
+        }
+    }
+
+    /// A cursor sees no one state, but must meet each document that is there throughout, and only once.
+    async fn read_in_batches(&self, engine: &Rc<Engine>) {
+        let (began, mut command) = (self.now(), doc! { "find": "c", "projection": { "stamp": 1 }, "batchSize": 2 });
+        command.extend((self.below(2) == 0).then(|| ("hint".into(), "_id_".into())));
+        match drain(engine, command).await {
+            Ok(_) if self.forgets => {}
+            Ok(found) => {
+                for stamp in self.history.borrow().acknowledged_before(began) {
+                    let times = found.iter().filter(|found| found.get_i32("stamp").ok() == Some(stamp as i32)).count();
+                    assert_eq!(times, 1, "a cursor is wrong about write {stamp}");
+                }
+            }
+            Err(reply) => _ = self.fate(&reply),
         }
     }
 

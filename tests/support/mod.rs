@@ -41,7 +41,7 @@ pub async fn ok(engine: &Rc<Engine>, command: Document) -> Document {
 
 /// Every document of a command's cursor, or the reply that failed.
 pub async fn drain(engine: &Rc<Engine>, mut command: Document) -> Result<Vec<Document>, Document> {
-    let mut found = Vec::new();
+    let (mut found, size) = (Vec::new(), command.get_i32("batchSize").unwrap_or(0));
     loop {
         let reply = send(engine, command).await;
         let Ok(cursor) = reply.get_document("cursor") else { return Err(reply) };
@@ -49,7 +49,7 @@ pub async fn drain(engine: &Rc<Engine>, mut command: Document) -> Result<Vec<Doc
         found.extend(batch.iter().map(|doc| doc.as_document().unwrap().clone()));
         match cursor.get_i64("id").unwrap() {
             0 => return Ok(found),
-            id => command = doc! { "getMore": id, "collection": "c" },
+            id => command = doc! { "getMore": id, "collection": "c", "batchSize": size },
         }
     }
 }
