@@ -1,6 +1,7 @@
 // The mailbox's database: what it holds, and the one place that opens it.
 
 import { type Db, GridFSBucket, type GridFSFile, type ObjectId, open } from 'satcheldb';
+import { sync } from 'satcheldb/sync';
 
 export type Folder = 'inbox' | 'drafts' | 'sent' | 'archive' | 'bin';
 
@@ -41,7 +42,10 @@ export type Mailbox = Db<Schema>;
 export const BIN_MINUTES = 10;
 export const ACTIVITY_ENTRIES = 50;
 
-export const db: Mailbox = open<Schema>('mailbox', {
+/** `npm run demo:sync` links here with `?sync=NAME`. Each name has a database of its own, as a device would. */
+export const device = new URLSearchParams(location.search).get('sync');
+
+export const db: Mailbox = open<Schema>(device ? `mailbox-${device}` : 'mailbox', {
   collections: {
     messages: {
       indexes: [
@@ -60,6 +64,8 @@ export const db: Mailbox = open<Schema>('mailbox', {
     'attachments.files': { indexes: [{ key: { 'metadata.messageId': 1 } }] },
   },
 });
+
+export const link = device ? sync(db, { url: '/sync', collections: ['messages', 'attachments.files'] }) : undefined;
 
 export const messages = db.collection('messages');
 export const attachmentsOf = (handle: Mailbox) => new GridFSBucket(handle, { bucketName: 'attachments' });

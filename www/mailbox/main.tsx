@@ -1,7 +1,7 @@
 import { StrictMode } from 'react';
 import { createRoot } from 'react-dom/client';
 import { addSamplesOnce, removeExpiredAttachments } from './actions.js';
-import { db } from './database.js';
+import { db, link } from './database.js';
 import { announce, reportFailure } from './notices.js';
 import { App } from './views/app.js';
 import './styles/base.css';
@@ -10,7 +10,8 @@ import './styles/list.css';
 import './styles/message.css';
 
 db.on('error', reportFailure);
-const prepared = announce(addSamplesOnce());
+// A mailbox that syncs may get its mail from the server.
+const prepared = announce(Promise.resolve(link?.firstSync).then(addSamplesOnce));
 
 // The bin's size changes when the TTL index removes a message.
 db.live((db) => db.collection('messages').countDocuments({ folder: 'bin' })).subscribe(() =>

@@ -6,6 +6,7 @@ export interface Notice {
   text: string;
   isError?: boolean;
   undo?: () => Promise<unknown>;
+  onDismiss?: () => Promise<unknown>;
 }
 
 let current: Notice | undefined;

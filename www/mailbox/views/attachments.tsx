@@ -35,7 +35,7 @@ function Card({ file, isRemovable }: { file: Attachment; isRemovable: boolean })
         )}
         <FileIcon />
         <span className="name">{filename}</span>
-        <span className="muted">{error ? 'Cannot be read' : fileSize(length)}</span>
+        <span className="muted">{error ? 'Not available' : fileSize(length)}</span>
       </a>
       {isRemovable && (
         <IconButton icon={X} label={`Remove ${filename}`} onClick={() => announce(removeAttachment(_id))} />

@@ -16,6 +16,11 @@ export function Toast() {
   }, [notice, held]);
   const undo = notice?.undo;
 
+  function dismiss() {
+    notify(undefined);
+    if (notice?.onDismiss) void announce(notice.onDismiss());
+  }
+
   return (
     <div
       className="toast-area"
@@ -33,7 +38,7 @@ export function Toast() {
               Undo
             </button>
           )}
-          <IconButton icon={X} label="Dismiss" onClick={() => notify(undefined)} />
+          <IconButton icon={X} label="Dismiss" onClick={dismiss} />
         </div>
       )}
     </div>
