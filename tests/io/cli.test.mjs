@@ -47,6 +47,7 @@ test('documents go in and out through files and pipes, and an app sees them', as
   assert.match(run('export shop.satchel c', { status: 1 }).err, /locked/);
   await db.close();
 
+  assert.equal(run('shell shop.satchel --eval db.c.countDocuments()').out, '2\n');
   run('restore copy', { input: run('dump shop.satchel --gzip').bytes });
   assert.equal(run('export copy c --limit 1').out, '{"_id":1,"zip":"00501","n":1.5}\n');
 });
@@ -63,6 +64,7 @@ test('a mistake makes no database, and spoils no file', (t) => {
   assert.match(run('import db c missing.json', { status: 1 }).err, /no file 'missing.json'/);
   assert.match(run('import db c kept.json', { status: 1 }).err, /kept.json: line 1: .*Nothing was stored/);
   assert.match(run('import . c', { status: 1, input: '{}' }).err, /not a database/);
+  assert.match(run('shell typo --eval db.c.findOne()').err, /no database at 'typo'/);
   assert.deepEqual(list(), ['kept.json']);
 
   const skipping = run('import db.satchel c --skip-errors', { status: 3, input: '{"_id":1}\n{\x1b[2J}\n' });

@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { serialize } from 'bson';
+import { ClassicLevel } from 'classic-level';
 import { GridFSBucket, open } from 'satcheldb';
-import { dump, dumpStream, isDump, restore } from 'satcheldb/io';
-import { freshDb, numbered } from '../node/support.mjs';
-import { blobOf, bytesOf, fillWithEverything, inPieces } from './support.mjs';
+import { dump, dumpStream, exportCollection, isDump, restore } from 'satcheldb/io';
+import { freshDb, numbered, randomFrom } from '../node/support.mjs';
+import { blobOf, bytesOf, fillWithEverything, inPieces, scratchFolder } from './support.mjs';
 
 const namesIn = async (db) => (await db.collections()).map(({ collectionName }) => collectionName).sort();
 
@@ -17,7 +19,7 @@ async function smallDump(t) {
 }
 
 test('a restored database dumps to the same bytes, and its files and indexes work', async (t) => {
-  const [db, copy] = [freshDb(t), freshDb(t)];
+  const [db, copy] = [freshDb(t), freshDb(t, { worker: true, promoteValues: false, writeConcern: { w: 0 } })];
   const content = await fillWithEverything(db);
   const zipped = await dump(db, { gzip: true });
   assert.deepEqual([await isDump(zipped), await isDump(blobOf('{}'))], [true, false]);
@@ -25,7 +27,9 @@ test('a restored database dumps to the same bytes, and its files and indexes wor
   assert.ok((await bytesOf(await dump(copy, { as: 'x' }))).equals(await bytesOf(await dump(db, { as: 'x' }))));
   assert.ok((await bytesOf(await new GridFSBucket(copy).downloadByName('large.bin'))).equals(content));
   assert.equal(await copy.collection('places').countDocuments({ $text: { $search: 'harbours' } }), 1);
-  await assert.rejects(copy.collection('people').insertOne({ name: 'ZOE', age: 1 }), { code: 11000 });
+  await assert.rejects(copy.collection('people').insertOne({ name: 'ZOE', age: 1 }, { writeConcern: { w: 1 } }), {
+    code: 11000,
+  });
 });
 
 test('a dump is of one moment across collections', async (t) => {
@@ -118,4 +122,33 @@ test('the schema version travels with a dump, so that each migration still runs 
   await restore(newer, await dump(newer), { drop: true });
   await restore(newer, archive, { drop: true, anyVersion: true });
   assert.deepEqual(await newer.collection('a').find().toArray(), [{ _id: 1, n: 2 }]);
+});
+
+test('a damaged database is dumped and exported only under allowPartialResults', async (t) => {
+  const path = join(scratchFolder(t), 'db');
+  const db = open('damaged', { path });
+  const random = randomFrom(1);
+  const noise = () => Array.from({ length: 100 }, () => random(2 ** 30).toString(36)).join('');
+  await db.collection('a').insertMany(numbered(5000).map((document) => ({ ...document, text: noise() })));
+  await db.command({ compact: 'a' });
+  await db.close();
+
+  const records = new ClassicLevel(join(path, 'records'), { keyEncoding: 'buffer', valueEncoding: 'buffer' });
+  const pages = (await records.iterator().all()).filter(([, value]) => value.length > 20_000);
+  const [key, value] = pages[pages.length >> 1];
+  await records.put(key, value.fill(0, 100, 200));
+  await records.close();
+
+  const damaged = open('damaged', { path });
+  try {
+    await assert.rejects(dump(damaged), { name: 'MongoDataCorruptionError' });
+    await assert.rejects(exportCollection(damaged.collection('a')), { name: 'MongoDataCorruptionError' });
+    const options = { allowPartialResults: true, onProgress() {} };
+    const { documents } = await restore(freshDb(t), await dump(damaged, options));
+    assert.ok(documents > 4500 && documents < 5000, `${documents}`);
+    const lines = await (await exportCollection(damaged.collection('a'), options)).text();
+    assert.equal(lines.split('\n').length - 1, documents);
+  } finally {
+    await damaged.close();
+  }
 });

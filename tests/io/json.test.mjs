@@ -36,6 +36,11 @@ test('every layout gives the same documents, wherever the bytes are cut', async 
   for (const empty of ['', '\n', '[]', '\ufeff[ ]\n']) assert.deepEqual(await imported(t, empty), []);
 });
 
+test('a file with no documents is no error, but a warning', async (t) => {
+  const { documents, warnings } = await importFile(await collectionOf(t), blobOf('404 Not Found'));
+  assert.deepEqual([documents, warnings], [0, ['there are no documents in it']]);
+});
+
 test('a number keeps its digits, and its type where the text shows one', async (t) => {
   const numbers = {
     1: new Int32(1),

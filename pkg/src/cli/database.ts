@@ -53,7 +53,7 @@ async function connect(path: string, passphrase: string | undefined, terminal: T
   }
 }
 
-/** The database is the first operand. One that is made for `work` is removed again if that fails and leaves it empty. */
+/** The database is the first operand. One that is made for `work` is removed again if that leaves it empty. */
 export async function withDatabase<T>(
   { operands: [path], flags, terminal }: Invocation,
   access: 'existing' | 'create',
@@ -68,14 +68,16 @@ export async function withDatabase<T>(
   const opened = await connect(path, given ?? (flags.encrypt ? await newPassphrase(terminal) : undefined), terminal);
   const { db } = opened;
   db.on('error', (error) => terminal.warn(error.message));
-  let isUnused = false;
+  if (isNew) terminal.tell(`There is no database at '${path}', so this starts a new one.`);
+  let hasFailed = true;
   try {
-    return await work(opened);
-  } catch (error) {
-    isUnused = isNew && (await db.stats().catch(() => undefined))?.objects === 0;
-    throw error;
+    const outcome = await work(opened);
+    hasFailed = false;
+    return outcome;
   } finally {
     terminal.clearProgress();
+    const stats = isNew ? await db.stats().catch(() => undefined) : undefined;
+    const isUnused = hasFailed ? stats?.objects === 0 : stats?.collections === 0 && !flags.encrypt;
     await db.close();
     if (isUnused) await deleteDatabase(db.databaseName, { path });
   }

@@ -11,6 +11,7 @@ import { exportCommand, importCommand } from './documents.js';
 import { dumpCommand, restoreCommand } from './dumps.js';
 import { getCommand, listCommand, putCommand } from './files.js';
 import { helpFor, overview } from './help.js';
+import { shellCommand } from './shell.js';
 import { Terminal } from './terminal.js';
 
 const COMMANDS: Command[] = [
@@ -21,6 +22,7 @@ const COMMANDS: Command[] = [
   putCommand,
   getCommand,
   listCommand,
+  shellCommand,
 ];
 
 function parse(command: Command, args: string[]): Pick<Invocation, 'operands' | 'flags'> {
@@ -65,13 +67,16 @@ async function main(args: string[], terminal: Terminal): Promise<number> {
     console.log(command ? helpFor(command) : overview(COMMANDS));
     return Exit.Done;
   }
+  if (args.length === 0) {
+    console.error(overview(COMMANDS));
+    return Exit.Usage;
+  }
   if (args[0] === '--version') {
     console.log(createRequire(import.meta.url)('../../package.json').version);
     return Exit.Done;
   }
   let signal: AbortSignal | undefined;
   try {
-    if (args.length === 0) throw new UsageError('a command is missing');
     if (args[0] === 'files' && !command) throw new UsageError('files must be followed by put, get or list');
     if (!command) throw new UsageError(`there is no command '${args[0]}'`);
     const { operands, flags } = parse(command, args.slice(command.name.split(' ').length));

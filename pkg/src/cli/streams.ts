@@ -8,7 +8,8 @@ import type { ByteStream, FileLike } from '../io/types.js';
 import { type Invocation, UsageError } from './command.js';
 import { printable } from './terminal.js';
 
-export const isStandard = (path: string | undefined): path is '-' | undefined => path === undefined || path === '-';
+export const isStandard = (path: string | undefined): path is '-' | '/dev/stdout' | undefined =>
+  path === undefined || path === '-' || path === '/dev/stdout';
 
 const stat = (path: string) => statSync(path, { throwIfNoEntry: false });
 

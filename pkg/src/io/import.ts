@@ -70,6 +70,8 @@ export async function importFile<T extends Document>(
       throw error;
     });
     await loader.finish();
+    // A failed download may be empty, or one line that passes for a header.
+    if (loader.stored + result.skipped === 0) result.warnings.push('there are no documents in it');
     return { ...result, documents: loader.stored };
   } catch (error) {
     await loader.settle();

@@ -64,7 +64,7 @@ export interface ImportResult {
   documents: number;
   /** The records that went to `onError`. */
   skipped: number;
-  /** Columns that were kept as text, though they may be meant as something else. */
+  /** What may be a surprise: no documents at all, or a column kept as text though it looks meant as something else. */
   warnings: string[];
 }
 
