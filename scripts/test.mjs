@@ -3,7 +3,8 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { browser, npmPackages, root, run, rust } from './setup.mjs';
 
-npmPackages();
+// Test files run side by side, and those that share a folder of packages must not both install it.
+for (const folder of ['.', 'www', 'tests/frameworks/libraries']) npmPackages(folder);
 rust();
 process.env.SATCHEL_BROWSER = await browser();
 run('cargo', 'test', '--quiet');

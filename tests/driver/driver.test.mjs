@@ -43,3 +43,11 @@ test('the module runs on satcheldb', async (t) => {
 test('every step gives what it gives on the driver and a real server', needsMongod, async (t) => {
   assert.deepEqual(await tradeOn('satcheldb', freshDb(t)), await tradeOn('mongodb', await serverDb(t)));
 });
+
+test("a cursor's count stays in the cursor's transaction", async (t) => {
+  const db = freshDb(t);
+  const session = db.startSession();
+  session.startTransaction();
+  await db.collection('c').insertOne({}, { session });
+  assert.equal(await db.collection('c').find({}, { session }).count(), 1);
+});
