@@ -22,7 +22,7 @@ use web_sys::{IdbFactory, IdbKeyRange, IdbObjectStore, IdbRequest};
 use super::blob::{self, JsBlob};
 use super::held::Held;
 use super::host::within;
-use super::js::{Listener, global, property, text_of};
+use super::js::{Listener, first_of, global, object, property, text_of};
 use super::reclaim::Deleted;
 use crate::error::{Code, Error, Result};
 use crate::store::{Backend, Batch, Durability, Key, Keyed, Outcome, Record};
@@ -40,6 +40,11 @@ const RECLAIM_ROUNDS: usize = 3;
 const DENIED: &str = "; this page or frame is not allowed to store data";
 
 type Thrown<T> = std::result::Result<T, JsValue>;
+
+thread_local!(static IS_CHROMIUM: bool = {
+    let brands = property(&property(&global("navigator"), "userAgentData"), "brands");
+    brands.dyn_ref::<Array>().is_some_and(|brands| brands.iter().any(|it| text_of(&it, "brand") == "Chromium"))
+});
 
 pub fn qualified_name(name: &str) -> String {
     format!("{NAME_PREFIX}{name}")
@@ -110,10 +115,11 @@ impl IndexedDb {
     }
 
     /// Runs one transaction, in which `issue` makes all the requests. `durability` is `None` for reading.
+    /// `issue` says whether it may be committed at once, after which nothing waits for this tab.
     pub(super) async fn transact(
         &self,
         durability: Option<Durability>,
-        issue: &mut dyn FnMut(&IdbObjectStore) -> Thrown<()>,
+        issue: &mut dyn FnMut(&IdbObjectStore) -> Thrown<bool>,
     ) -> Result<Thrown<()>> {
         let database = self.connection.borrow().as_ref().map(|connection| connection.database.clone());
         let database = database.ok_or_else(|| error!(StorageDisconnected, "the connection to IndexedDB is closed"))?;
@@ -123,8 +129,12 @@ impl IndexedDb {
             let _held = Held::new("transaction", &raw);
             // A failed request is followed by an abort, and only the abort is final.
             raw.set_onerror(None);
-            issue(&raw.object_store(STORE)?)?;
-            transaction.commit().await.map_err(|error| raw.error().map_or_else(|| thrown_by(error), Into::into))
+            let ended = match issue(&raw.object_store(STORE)?)? {
+                true => transaction.commit().await.map_err(thrown_by),
+                false if first_of(&raw, ["complete", "abort"]).await == "complete" => Ok(()),
+                false => Err(aborted()),
+            };
+            ended.map_err(|thrown| raw.error().map_or(thrown, Into::into))
         };
         // A write that has timed out may yet be stored, which is what a lost connection means too.
         let code = if durability.is_some() { Code::StorageDisconnected } else { Code::StorageFailure };
@@ -133,7 +143,8 @@ impl IndexedDb {
 
     async fn query(&self, issue: &dyn Fn(&IdbObjectStore) -> Thrown<Vec<IdbRequest>>) -> Result<Vec<JsValue>> {
         let mut requests = Vec::new();
-        let finished = self.transact(None, &mut |store| issue(store).map(|issued| requests = issued)).await?;
+        let finished =
+            self.transact(None, &mut |store| issue(store).map(|issued| requests = issued).and(Ok(true))).await?;
         // Chromium fetches a large value from its file after the transaction has ended. Answers come in order.
         if let Some(last) = requests.last().filter(|last| finished.is_ok() && property(last, "readyState") != "done") {
             answer(last, TRANSACTION_TIMEOUT_SECONDS).await?;
@@ -212,7 +223,9 @@ impl IndexedDb {
             for (key, bytes) in batch.fence.iter().flat_map(|fence| &fence.adds) {
                 adds.push(store.add_with_key(&copy(bytes), &copy(key))?);
             }
-            Ok(())
+            // Once `commit()` is called, Firefox heeds only the last request's failure and WebKit ignores a refused
+            // Blob: both store the rest. There, anything but a lone record waits for its answers and commits by itself.
+            Ok(batch.puts.is_empty() && batch.deletes.len() + adds.len() <= 1 || IS_CHROMIUM.with(bool::clone))
         };
         let finished = self.transact(Some(batch.durability), &mut issue).await?;
         let is_taken = |add: &IdbRequest| matches!(add.error(), Ok(Some(error)) if error.name() == "ConstraintError");
@@ -315,13 +328,8 @@ pub(super) fn key_range(range: &Range<Key>) -> Thrown<JsValue> {
 
 /// Waits until a request has succeeded or failed.
 async fn answer(request: &JsValue, seconds: u32) -> Result<()> {
-    let (answer, answered) = oneshot::channel::<()>();
-    let answer = Rc::new(Cell::new(Some(answer)));
-    let _listeners = ["success", "error"].map(|event| {
-        let answer = answer.clone();
-        Listener::new(request, event, Box::new(move |_| drop(answer.take())))
-    });
-    within(seconds, answered).await.map(drop).ok_or_else(|| timed_out(Code::StorageFailure, seconds))
+    let answered = within(seconds, first_of(request, ["success", "error"])).await;
+    answered.map(drop).ok_or_else(|| timed_out(Code::StorageFailure, seconds))
 }
 
 fn timed_out(code: Code, seconds: u32) -> Error {
@@ -335,9 +343,12 @@ fn thrown_by(error: IdbError) -> JsValue {
     match error {
         IdbError::DomException(exception) => exception.into(),
         IdbError::Unknown(error) => error.into(),
-        _ => super::js::object(&[("name", "AbortError".into()), ("message", "the transaction was aborted".into())])
-            .into(),
+        _ => aborted(),
     }
+}
+
+fn aborted() -> JsValue {
+    object(&[("name", "AbortError".into()), ("message", "the transaction was aborted".into())]).into()
 }
 
 fn classify(thrown: &JsValue, action: &str) -> Error {

@@ -1,5 +1,9 @@
 //! Small helpers for talking to JavaScript.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
+use futures_channel::oneshot;
 use js_sys::{Array, Object, Reflect};
 use wasm_bindgen::prelude::*;
 
@@ -25,6 +29,17 @@ pub fn object(fields: &[(&str, JsValue)]) -> Object {
 /// A string property of something thrown, such as `name` or `message`.
 pub fn text_of(thrown: &JsValue, name: &str) -> String {
     property(thrown, name).as_string().unwrap_or_default()
+}
+
+/// Waits for one of two events, and says which came.
+pub async fn first_of(target: &JsValue, events: [&'static str; 2]) -> &'static str {
+    let (fire, fired) = oneshot::channel();
+    let fire = Rc::new(Cell::new(Some(fire)));
+    let _listeners = events.map(|event| {
+        let fire = fire.clone();
+        Listener::new(target, event, Box::new(move |_| _ = fire.take().map(|fire| fire.send(event))))
+    });
+    fired.await.unwrap_or_default()
 }
 
 /// Listens for as long as it lives.

@@ -57,12 +57,15 @@ impl Deleted {
                         (0..LOOKUPS_PER_PLACE).try_for_each(|_| store.get_key(&absent).map(drop))?;
                     }
                 }
-                Ok(())
+                Ok(true)
             };
             let _ = database.transact(None, &mut read).await?;
         }
         BrowserHost::shared().sleep(SETTLE_MILLIS).await;
         // Usage is measured again after a write. No record has this key.
-        database.transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).map(drop)).await.map(drop)
+        database
+            .transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).and(Ok(true)))
+            .await
+            .map(drop)
     }
 }
