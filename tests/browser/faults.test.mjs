@@ -97,11 +97,7 @@ const LOSSES = {
   },
   'the connection is lost before a commit lands': ({ onNextCommit, failWith, connectionLost }) =>
     onNextCommit((_, transaction) => failWith(transaction, connectionLost()).abort()),
-  'the connection is lost after a commit has landed': ({ onNextCommit, failWith, connectionLost }) =>
-    onNextCommit((commit, transaction) => {
-      failWith(transaction, connectionLost()).oncomplete = transaction.onabort;
-      commit();
-    }),
+  'the connection is lost after a commit has landed': ({ loseNextAnswer }) => loseNextAnswer(),
 };
 
 for (const [loss, cause] of Object.entries(LOSSES)) {
@@ -120,6 +116,20 @@ for (const [loss, cause] of Object.entries(LOSSES)) {
   });
 }
 
+test('a request that fails in the middle of a commit takes the whole commit with it', async () => {
+  const tab = await withCounter();
+  const error = await tab.run(async ({ c, name, records, intercept, range, noise, failure }) => {
+    const [{ key: taken }] = await records(name);
+    let puts = 0;
+    const restore = intercept(IDBObjectStore.prototype, 'put', (put, store, value) =>
+      ++puts === 2 ? store.add(value, taken) : put(),
+    );
+    return failure(c.insertMany(range(1000, (n) => ({ data: noise(1000, n) })))).finally(restore);
+  });
+  assert.equal(error.name, 'MongoStorageError');
+  assert.deepEqual(await documentsIn(await another()), counter(0));
+});
+
 test('a file is stored as bytes where Blobs are refused', async () => {
   const [tab] = await tabs(1);
   const [sent, received, faults] = await tab.run(async ({ files, intercept, noise, digest, faults }) => {
@@ -135,12 +145,9 @@ test('a file is stored as bytes where Blobs are refused', async () => {
 
 test('a file whose commit landed before the connection was lost is stored once', async () => {
   const [tab] = await tabs(1);
-  const sizes = await tab.run(async ({ c, files, onNextCommit, failWith, connectionLost, noise }) => {
+  const sizes = await tab.run(async ({ c, files, loseNextAnswer, noise }) => {
     await c.insertOne({});
-    onNextCommit((commit, transaction) => {
-      failWith(transaction, connectionLost()).oncomplete = transaction.onabort;
-      commit();
-    });
+    loseNextAnswer();
     await files.upload('a', noise(1e6));
     return Promise.all((await files.find().toArray()).map(async ({ _id }) => (await files.download(_id)).size));
   });

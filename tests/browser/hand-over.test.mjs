@@ -122,9 +122,9 @@ test('a reload during a transaction of 10,000 inserts keeps all of them or none'
   ]) {
     const [tab, witness] = await tabs(2);
     await witness.run(({ c }) => c.createIndex({ n: 1 }, { unique: true }));
-    await tab.run(({ db, range, onNextCommit, sleep, name }, moment) => {
+    await tab.run(({ db, range, intercept, sleep, name }, moment) => {
       const reload = () => location.replace(`/?db=${name}&reloaded`);
-      onNextCommit((commit) => [reload(), commit()]);
+      const restore = intercept(IDBObjectStore.prototype, 'add', (add) => [restore(), reload(), add()].at(-1));
       const work = async (tx) => {
         await tx.collection('c').insertMany(range(10_000, (n) => ({ n })));
         if (moment === 'before') await new Promise(reload);

@@ -204,3 +204,17 @@ test('a tailable cursor waits for documents, and says when it has fallen behind'
   assert.equal(await waiting, null);
   await assert.rejects(log.find({}, { tailable: true }).toArray(), /no end/);
 });
+
+test('a live query inside a transaction is refused, since it could never follow', async (t) => {
+  const inTransaction = (live) => live.transaction((tx) => tx.collection('c').countDocuments());
+  const error = await new Promise((resolve) => freshDb(t).live(inTransaction).subscribe(assert.fail, resolve));
+  assert.equal(error.codeName, 'OperationNotSupportedInTransaction');
+});
+
+test('forgetting the history ends a stream that is waiting', async (t) => {
+  const db = freshDb(t);
+  const ended = assert.rejects((await db.watch().ready()).next(), { code: 286 });
+  await settled();
+  await db.command({ forgetChanges: 1 });
+  await ended;
+});

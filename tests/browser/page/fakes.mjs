@@ -11,7 +11,7 @@ export function intercept(owner, method, replacement) {
   };
 }
 
-/** Takes over the commit of the next transaction that writes. */
+/** Takes over the next `commit()` of a transaction that writes. Only Chromium has one for every write. */
 export function onNextCommit(replacement) {
   const restore = intercept(IDBTransaction.prototype, 'commit', (commit, transaction) => {
     if (transaction.mode !== 'readwrite') return commit();
@@ -24,6 +24,20 @@ export const connectionLost = () => new DOMException('Connection to Indexed Data
 
 export const failWith = (requestOrTransaction, error) =>
   Object.defineProperty(requestOrTransaction, 'error', { value: error });
+
+/** The next transaction that writes is stored, but says that the connection was lost. */
+export function loseNextAnswer() {
+  const restore = intercept(IDBDatabase.prototype, 'transaction', (begin) => {
+    const transaction = begin();
+    if (transaction.mode !== 'readwrite') return transaction;
+    restore();
+    transaction.addEventListener('complete', (event) => {
+      event.stopImmediatePropagation();
+      failWith(transaction, connectionLost()).dispatchEvent(new Event('abort'));
+    });
+    return transaction;
+  });
+}
 
 /** Every connection that is used from now on. */
 export function connections() {
