@@ -7,14 +7,12 @@
 use std::rc::Rc;
 
 use super::garbage::{self, OpenBatch};
+use super::lease::TERM_MILLIS;
 use super::record::{self, Kind, SECOND_COPY};
 use super::revision::{Change, Revision};
 use super::{Batch, Draft, Effect, Fence, Freshness, Outcome, Record, Signal, Store};
 use crate::error;
 use crate::error::{Code, Error, Result};
-
-/// As long as another tab may trust what it read before a commit.
-const RIVAL_TERM_MILLIS: f64 = 1000.0;
 
 impl Store {
     /// Starts this tab's turn to write, on the newest revision. Only one draft at a time may be headed for a commit.
@@ -95,7 +93,7 @@ impl Store {
                 self.lease.post(Signal::Committed);
                 // Had the thief lived to commit, this would have lost. So a third tab may trust a cache without it.
                 if self.lease.was_stolen() {
-                    self.host().sleep(RIVAL_TERM_MILLIS).await;
+                    self.host().sleep(TERM_MILLIS).await;
                 }
             }
             Err(ref error) if error.code() == Code::UnknownCommitResult => self.distrust(),

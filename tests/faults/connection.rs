@@ -1,4 +1,4 @@
-//! Storage that is cleared, goes back in time or never answers.
+//! Storage that is cleared, goes back in time or never answers, and a lock that is stolen.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,10 +6,11 @@ use std::rc::Rc;
 use bson::doc;
 use futures_util::future::{join, join_all};
 use satcheldb::host::Host;
-use satcheldb::store::EventKind;
+use satcheldb::native::SimulatedTabs;
+use satcheldb::store::{EventKind, LockMode, Sharing, Tabs};
 
 use crate::support::disk::{Disk, TIMEOUT_MILLIS};
-use crate::support::{code, ok, send};
+use crate::support::{self, code, ok, send};
 use crate::{assert_valid, ids, insert, open};
 
 #[test]
@@ -96,4 +97,25 @@ fn calls_that_wait_on_silent_storage_time_out_together_and_the_handle_lives_on()
         assert_eq!(ids(&engine, doc! { "find": "c" }).await.unwrap(), [0, 60]);
         assert_valid(&engine, "c").await;
     });
+}
+
+#[test]
+fn no_read_is_stale_when_a_thief_dies_before_its_own_commit() {
+    for seed in 0..100 {
+        let (disk, origin) = (Disk::new(seed), Rc::default());
+        let join_tabs = || SimulatedTabs::join(&origin, disk.host.clone());
+        let [writer, reader] =
+            [(); 2].map(|()| support::open(disk.host.clone(), disk.connection(), Sharing::With(join_tabs()), 1 << 20));
+        disk.host.run(async {
+            ok(&reader, insert("c", 0..1)).await;
+            ok(&writer, insert("c", 1..2)).await;
+            let steal_and_read = async {
+                disk.host.next_task().await;
+                drop(join_tabs().lock(LockMode::Steal).await);
+                ids(&reader, doc! { "find": "c" }).await
+            };
+            let _ = join(ok(&writer, insert("c", 2..3)), steal_and_read).await;
+            assert_eq!(ids(&reader, doc! { "find": "c" }).await.unwrap(), [0, 1, 2], "seed {seed}");
+        });
+    }
 }

@@ -133,7 +133,6 @@ fn calls_that_wait_behind_a_long_write_stop_too() {
 }
 
 #[test]
-#[ignore]
 fn one_endless_expression_stops_even_without_a_limit() {
     let many = doc! { "$range": [0, { "$add": ["$k", 1000] }] };
     let nest = |inner: Document| doc! { "$reduce": { "input": &many, "initialValue": 0, "in": inner } };
