@@ -1,5 +1,6 @@
 import { lazy, Suspense, useEffect } from 'react';
 import { DropZone } from './parts/drop-zone';
+import { Fence } from './parts/fence';
 import { Header, SECTIONS } from './parts/header';
 import { Notices } from './parts/notices';
 import { Sidebar } from './parts/sidebar';
@@ -36,15 +37,17 @@ export function App() {
           isHidden={section !== '' && section !== 'tour'}
           step={section === 'tour' ? Number(rest[0] ?? 1) : undefined}
         />
-        {section === 'data' &&
-          (collection ? (
-            <CollectionView key={href(rest[0], collection)} db={rest[0]} name={collection} tab={rest[2]} />
-          ) : (
-            <DatabasesView />
-          ))}
-        {section === 'files' && <FilesView />}
-        {section === 'profiler' && <ProfilerView />}
-        <Suspense>{section === 'benchmark' && <BenchmarkView />}</Suspense>
+        <Fence key={section}>
+          {section === 'data' &&
+            (collection ? (
+              <CollectionView key={href(rest[0], collection)} db={rest[0]} name={collection} tab={rest[2]} />
+            ) : (
+              <DatabasesView />
+            ))}
+          {section === 'files' && <FilesView />}
+          {section === 'profiler' && <ProfilerView />}
+          <Suspense>{section === 'benchmark' && <BenchmarkView />}</Suspense>
+        </Fence>
       </main>
       {section === 'files' ? (
         <DropZone hint="Drop files to store them" onFiles={upload} />

@@ -1,4 +1,4 @@
-import { Database } from 'lucide-react';
+import { ChevronDown, Database } from 'lucide-react';
 import { databaseNames } from '../state/databases';
 import { currentDatabase, switchTo } from '../state/session';
 import { useStore } from '../state/store';
@@ -15,6 +15,7 @@ export function DatabasePicker() {
           <option key={name}>{name}</option>
         ))}
       </select>
+      <ChevronDown />
     </label>
   );
 }

@@ -20,14 +20,17 @@ export interface Answer {
   /** Set if the answer is itself a plan. */
   plan?: Document;
   isLoading?: boolean;
+  /** Reading failed or was stopped after these rows. */
+  isCutShort?: boolean;
   /** New rows keep coming, at the end. */
   isEndless?: boolean;
   /** Reads further rows, if there are any. */
   more?: () => Promise<void>;
 }
 
-/** Enough to fill the screen, so that it shows at once. */
+/** Enough to fill the screen. They are shown if the rest takes a while. */
 const FIRST_ROWS = 200;
+const PATIENCE_MS = 150;
 const ROWS_AT_A_TIME = 100_000;
 const FOLLOWED_ROWS = 10_000;
 
@@ -42,8 +45,15 @@ export async function readAnswer(cursor: Cursor, publish: (answer: Answer) => vo
     const more = rows.length > limit ? () => read(limit + ROWS_AT_A_TIME) : undefined;
     publish({ rows: more ? rows.slice(0, limit) : rows, origin, text, more });
   };
-  if (first.length === FIRST_ROWS) publish({ rows: first, origin, text, isLoading: true });
-  await read(ROWS_AT_A_TIME);
+  const early = setTimeout(publish, PATIENCE_MS, { rows: first, origin, text, isLoading: true });
+  try {
+    await read(ROWS_AT_A_TIME);
+  } catch (error) {
+    publish({ rows: first, text, isCutShort: true });
+    throw error;
+  } finally {
+    clearTimeout(early);
+  }
 }
 
 /** Shows an endless cursor's documents as they come, until it is interrupted. */

@@ -8,7 +8,7 @@ import { cellText, dateText, isNumeric, typeOf } from './value';
 
 type Row = Record<string, unknown>;
 
-const MAX_GROUPS = 100;
+export const MAX_GROUPS = 100;
 const MAX_AXIS_LABELS = 12;
 const MAX_MEASURES = 5;
 

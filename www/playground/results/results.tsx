@@ -7,12 +7,13 @@ import { useLiveQuery } from 'satcheldb/react';
 import type { Origin } from 'satcheldb/shell';
 import { Button, Choice, Empty, Problem } from '../parts/controls';
 import { useDialog } from '../parts/dialog';
+import { Fence } from '../parts/fence';
 import { database } from '../state/databases';
 import { report } from '../state/notices';
 import { remembered } from '../state/store';
 import { counted } from '../units';
 import type { Answer, Look, View } from './answer';
-import { Chart, chartable } from './chart';
+import { Chart, chartable, MAX_GROUPS } from './chart';
 import { EditDocument, readExactly } from './edit-document';
 import { Json } from './json';
 import { AskedPlan, Plan } from './plan';
@@ -73,7 +74,7 @@ interface Props {
 }
 
 export function Results({ answer, look, note }: Props) {
-  const { origin, plan, text, isEndless, isLoading, more } = answer;
+  const { origin, plan, text, isEndless, isLoading, isCutShort, more } = answer;
   const [chosen, choose] = useState(look?.view ?? (plan ? 'plan' : preferredView.get()));
   const [isLive, setLive] = useState(Boolean(look?.isLive));
   const [dialog, openDialog] = useDialog();
@@ -92,7 +93,14 @@ export function Results({ answer, look, note }: Props) {
   const lifetimes = useLifetimes(origin);
   const chart = useMemo(() => chartable(rows), [rows]);
 
-  const available = { table: !plan, tree: true, json: true, text, chart: chart && !isEndless, plan: plan ?? origin };
+  const available = {
+    table: !plan,
+    tree: true,
+    json: true,
+    text,
+    chart: chart && !isEndless && !(origin?.isWhole && rows.length > MAX_GROUPS),
+    plan: plan ?? origin,
+  };
   const views = (Object.keys(NAMES) as View[]).filter((view) => available[view]);
   const view = views.includes(chosen) ? chosen : views[0];
 
@@ -138,7 +146,9 @@ export function Results({ answer, look, note }: Props) {
         />
         <span className="summary">
           {!plan && (
-            <strong>{isLoading ? 'Reading…' : `${more ? 'First ' : ''}${counted(rows.length, 'document')}`}</strong>
+            <strong>
+              {isLoading ? 'Reading…' : `${more || isCutShort ? 'First ' : ''}${counted(rows.length, 'document')}`}
+            </strong>
           )}
           {note}
         </span>
@@ -158,7 +168,9 @@ export function Results({ answer, look, note }: Props) {
         )}
       </div>
       <Problem>{live.error?.message}</Problem>
-      <Lifetimes value={lifetimes}>{content()}</Lifetimes>
+      <Lifetimes value={lifetimes}>
+        <Fence key={view}>{content()}</Fence>
+      </Lifetimes>
       {dialog}
     </section>
   );

@@ -26,9 +26,12 @@ export const isNumeric = (value: unknown): boolean => typeof value === 'number' 
 export const dateText = (date: Date): string =>
   Number.isNaN(date.getTime()) ? String(date) : date.toISOString().replace('.000Z', 'Z');
 
+const quoted = (text: string) => format([text], { oneLine: true }).slice(2, -2);
+const shortened = (text: string, room: number) => (text.length > room ? `${text.slice(0, room)}…` : text);
+
 /** The start of a value's text, found without walking all of a large one. */
 export function brief(value: unknown, room = MAX_CHARACTERS): string {
-  if (typeof value === 'string') return format([value.slice(0, room)], { oneLine: true }).slice(2, -2);
+  if (typeof value === 'string') return quoted(shortened(value, Math.max(room, 1)));
   if (value instanceof Date) return dateText(value);
   if (value instanceof Binary && value.length() > MAX_SHOWN_BYTES) return `Binary (${bytes(value.length())})`;
   if (!isBranch(value)) return literal(value) ?? format(value ?? String(value), { oneLine: true });
@@ -37,8 +40,8 @@ export function brief(value: unknown, room = MAX_CHARACTERS): string {
   for (const name of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     if (inside) inside += ', ';
     if (inside.length >= room) return `${open} ${inside}… ${close}`;
-    if (open === '{') inside += `${name}: `;
-    inside += brief(value[name], Math.max(1, room - inside.length));
+    if (open === '{') inside += `${/^[\p{L}\p{N}_$]+$/u.test(`${name}`) ? name : quoted(`${name}`)}: `;
+    inside += brief(value[name], room - inside.length - open.length);
   }
   return inside ? `${open} ${inside} ${close}` : open + close;
 }
@@ -46,7 +49,7 @@ export function brief(value: unknown, room = MAX_CHARACTERS): string {
 /** A value in a cell of its own, where a string needs no quotes. */
 export const cellText = (value: unknown): string =>
   typeof value === 'string'
-    ? value.slice(0, MAX_CHARACTERS)
+    ? shortened(value, MAX_CHARACTERS)
     : typeOf(value) === 'ObjectId'
       ? String(value)
       : brief(value);
@@ -60,9 +63,9 @@ export function Coloured({ text }: { text: string }): ReactNode {
   if (text.length > MAX_COLOURED) return text;
   const parts: ReactNode[] = [];
   let end = 0;
-  for (const { 0: all, 1: quoted, 2: colon, 3: word, 4: call, index } of text.matchAll(TOKEN)) {
+  for (const { 0: all, 1: string, 2: colon, 3: word, 4: call, index } of text.matchAll(TOKEN)) {
     if (colon) continue;
-    const className = quoted ? 'string' : word ? 'keyword' : call ? 'call' : 'number';
+    const className = string ? 'string' : word ? 'keyword' : call ? 'call' : 'number';
     parts.push(
       text.slice(end, index),
       <span key={index} className={className}>

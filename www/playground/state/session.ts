@@ -1,6 +1,6 @@
 // The page's shell: the editor's text, its history, and the output of the latest run.
 
-import { Cursor, errorAt, Interrupted, isPlain, Shell, type ShellError } from 'satcheldb/shell';
+import { Cursor, errorAt, format, Interrupted, isPlain, Shell, type ShellError } from 'satcheldb/shell';
 import { type Answer, follow, type Look, readAnswer } from '../results/answer';
 import { database, refreshNames, storedNames } from './databases';
 import { report } from './notices';
@@ -33,6 +33,7 @@ export interface Output {
 
 const MAX_LINES = 2000;
 const MAX_HISTORY = 100;
+const SHORT_LINE = 110;
 const REDRAW_MS = 50;
 
 export const draft = remembered('draft', '');
@@ -72,6 +73,13 @@ export const shell = new Shell({
   globals: { cls: clear, loadSample: async (orders?: number) => loadSample(database(SAMPLE), orders) },
 });
 
+/** Stops what is running, and empties the output. */
+export function startOver(): void {
+  shell.interrupt();
+  waiting = [];
+  output.set({ run: output.get().run + 1, status: 'idle', lines: [], droppedLines: 0 });
+}
+
 export function switchTo(name: string): void {
   shell.database = name;
   currentDatabase.set(name);
@@ -93,6 +101,12 @@ export function setDraft(text: string): void {
 
 const isListOfDocuments = (value: unknown): value is unknown[] =>
   Array.isArray(value) && value.length > 0 && value.every(isPlain);
+
+/** A short document, such as a write's result, which should leave room for the statements after it. */
+function onOneLine(value: unknown): string | undefined {
+  const line = isPlain(value) ? format(value, { oneLine: true }) : '';
+  return line.length <= SHORT_LINE ? line : undefined;
+}
 
 /** Shows the last statement's value in the viewer if it is documents or a plan, and says whether it was. */
 async function view(value: unknown, publish: (answer: Answer) => void): Promise<boolean> {
@@ -116,6 +130,7 @@ async function execute(text: string, from: number, to: number): Promise<void> {
   const { run } = output.get();
   const patch = (part: Partial<Output>) => output.get().run === run && output.patch(part);
   const started = performance.now();
+  let milliseconds: number | undefined;
   patch({ status: 'running', failure: undefined, resume: undefined });
 
   const fail = (error: ShellError, resumeAt: number | undefined) => {
@@ -129,12 +144,17 @@ async function execute(text: string, from: number, to: number): Promise<void> {
       resume: resumeAt === undefined ? undefined : () => void execute(text, resumeAt, to),
     });
   };
+  // The time is taken before the rows are drawn.
+  const publish = (answer: Answer) => {
+    milliseconds = performance.now() - started;
+    patch({ answer });
+  };
   for await (const step of shell.steps(source)) {
     try {
       if (step.error) throw step.error;
       const isPaging = source.slice(step.from, step.to) === 'it';
-      if (step.isLast && !isPaging && (await view(step.value, (answer) => patch({ answer })))) continue;
-      const shown = await shell.display(step.value);
+      if (step.isLast && !isPaging && (await view(step.value, publish))) continue;
+      const shown = (!step.isLast && onOneLine(step.value)) || (await shell.display(step.value));
       if (shown)
         write({ kind: typeof step.value === 'string' ? 'printed' : 'value', text: shown, source: lineAt(step.from) });
     } catch (cause) {
@@ -143,7 +163,7 @@ async function execute(text: string, from: number, to: number): Promise<void> {
     }
   }
   flush();
-  patch({ status: 'idle', milliseconds: performance.now() - started });
+  patch({ status: 'idle', milliseconds: milliseconds ?? performance.now() - started });
   currentDatabase.set(shell.database);
   await refreshNames().catch(report);
 }

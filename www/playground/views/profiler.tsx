@@ -14,7 +14,7 @@ import { report } from '../state/notices';
 import { SAMPLE } from '../state/sample';
 import { currentDatabase } from '../state/session';
 import { useStore } from '../state/store';
-import { number } from '../units';
+import { counted, number } from '../units';
 
 const SHOWN = 50;
 const LEVELS = [
@@ -86,7 +86,8 @@ function Entry({
         </span>
         <span className="muted">
           {plan && <span className={`tag ${plan === 'COLLSCAN' ? 'poor' : 'good'}`}>{plan}</span>}
-          {`${number(entry.docsExamined ?? 0)} read, ${number(entry.nreturned ?? 0)} returned`}
+          {counted(entry.docsExamined ?? 0, 'document')} read
+          {entry.nreturned > 0 && `, ${number(entry.nreturned)} returned`}
         </span>
       </div>
       {EXPLAINABLE.includes(Object.keys(command)[0]) && <Button onClick={() => onExplain(command)}>Plan</Button>}

@@ -62,17 +62,21 @@ function useHasTimers(): boolean {
   return hasTimers;
 }
 
-function Output() {
+function Output({ isTouring }: { isTouring: boolean }) {
   const current = useStore(output);
   const { run, status, lines, answer, look, milliseconds } = current;
   const preparing = useStore(isPreparing);
-  if (run === 0) {
+  if (status === 'idle' && milliseconds === undefined && lines.length === 0) {
     return (
       <Empty icon={SquareTerminal} title={preparing ? 'Making the sample shop…' : 'Results appear here'}>
-        <p>
-          Try <code>show collections</code> or <code>help</code>, drop a file to import it, or{' '}
-          <a href={href('tour')}>take the tour</a>.
-        </p>
+        {isTouring ? (
+          <p>Run this step to see them.</p>
+        ) : (
+          <p>
+            Try <code>show collections</code> or <code>help</code>, drop a file to import it, or{' '}
+            <a href={href('tour')}>take the tour</a>.
+          </p>
+        )}
       </Empty>
     );
   }
@@ -157,7 +161,7 @@ export function ShellView({ isHidden, step }: { isHidden: boolean; step: number 
       {step !== undefined && <Tour number={step} />}
       <div className="workbench">
         <Input />
-        <Output />
+        <Output isTouring={step !== undefined} />
       </div>
     </div>
   );

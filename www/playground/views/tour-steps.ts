@@ -90,9 +90,10 @@ db.orders.find({ total: { $gt: 1400 } }).sort({ total: -1 })`,
     ],
     code: `db.activity.drop()
 db.createCollection("activity", { capped: true, size: 100000, max: 20 })
-var n = 0, events = ["viewed", "added to cart", "paid"]
-var log = () => db.activity.insertOne({ _id: ++n, at: new Date(), event: events[n % 3] })
-var first = log(), timer = setInterval(log, 400)
+var n = 0
+function log(event) { db.activity.insertOne({ _id: ++n, event, at: new Date() }) }
+log("shop opened")
+var timer = setInterval(() => log("packed order " + n), 400)
 db.activity.find().tailable()`,
     look: { view: 'table' },
   },

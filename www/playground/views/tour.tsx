@@ -3,7 +3,7 @@ import { useEffect } from 'react';
 import { Button } from '../parts/controls';
 import { go, href } from '../state/route';
 import { SAMPLE } from '../state/sample';
-import { nextLook, run, setDraft, shell, switchTo } from '../state/session';
+import { nextLook, run, setDraft, shell, startOver, switchTo } from '../state/session';
 import { STEPS } from './tour-steps';
 
 function Paragraph({ text }: { text: string }) {
@@ -17,9 +17,11 @@ export function Tour({ number }: { number: number }) {
   const isLast = place === STEPS.length;
 
   useEffect(() => {
+    startOver();
     setDraft(step.code);
     switchTo(SAMPLE);
     nextLook.set(step.look);
+    document.querySelector('.shell')?.scrollTo(0, 0);
     return () => {
       nextLook.set(undefined);
       // A step's timers end with it.
@@ -53,6 +55,8 @@ export function Tour({ number }: { number: number }) {
           onClick={() => {
             switchTo(SAMPLE);
             void run();
+            // On a phone, the output lies below the fold.
+            document.querySelector('.tour + .workbench')?.scrollIntoView({ behavior: 'smooth', block: 'nearest' });
           }}
         >
           Run this step
