@@ -27,11 +27,12 @@ function entryPoints() {
   const names = new Set(
     [...JSON.stringify([exports, bin]).matchAll(/pkg\/dist\/([\w-]+)\.js"/g)].map(([, name]) => name),
   );
-  return [...names].flatMap((name) => {
+  return [...names].map((name) => {
     const source = [`${name}.ts`, `${name}/index.ts`, `entries/${name}.ts`]
       .map((file) => join(src, file))
       .find(existsSync);
-    return source ? [{ in: source, out: name }] : [];
+    if (!source) throw new Error(`package.json offers ${name}.js, which has no source in pkg/src`);
+    return { in: source, out: name };
   });
 }
 

@@ -27,27 +27,6 @@ declare module 'generated-wasm' {
 }
 
 declare module 'generated-glue' {
-  export interface Engine {
-    execute(command: Uint8Array, attachments?: (Blob | Uint8Array)[]): Uint8Array | Promise<Uint8Array>;
-    useSecret(secret?: string | CryptoKey): Promise<Uint8Array>;
-    close(): Promise<void>;
-  }
-
-  /** `src/web/exports.rs`, and beside it the functions that the wasm imports. */
-  export interface Glue {
-    Engine: new (
-      name: string,
-      options: Uint8Array,
-      secret: string | CryptoKey | undefined,
-      report: (failure: Uint8Array) => void,
-      disk: object | undefined,
-    ) => Engine;
-    deleteDatabase(name: string): Promise<Uint8Array>;
-    listDatabases(): Promise<Uint8Array>;
-    prepare(): Map<unknown, string>;
-    __wbg_set_wasm(exports: WebAssembly.Exports): void;
-  }
-
   /** Each instance of the wasm needs its own. */
-  export default function makeGlue(): Glue;
+  export default function makeGlue(): import('./glue.js').Glue;
 }

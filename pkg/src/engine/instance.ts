@@ -5,6 +5,7 @@
 
 import makeGlue from 'generated-glue';
 import { MongoEngineCrashError } from '../faults.js';
+import type { Glue } from './glue.js';
 import { releaseAll } from './release.js';
 
 /** What a dead export returns. The glue reads some results as a value and an error flag. */
@@ -13,7 +14,7 @@ const NOTHING = [0, 0];
 type Export = (...values: unknown[]) => unknown;
 
 export class Instance {
-  readonly glue = makeGlue();
+  readonly glue: Glue = makeGlue();
   crash: MongoEngineCrashError | undefined;
   /** Told of a crash: the calls that are pending, and the engines. */
   readonly dependants = new Set<(crash: MongoEngineCrashError) => void>();
