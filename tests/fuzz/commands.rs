@@ -33,6 +33,9 @@ fn script(rng: &mut Rng) -> Vec<Vec<u8>> {
         script.push(doc! { "startWatch": 1 }.to_vec().unwrap());
     }
     let collection = case.setup.first().and_then(|command| command.values().next());
+    if rng.u8(..8) == 0 {
+        script.push(doc! { "setSynced": true, "collections": [collection] }.to_vec().unwrap());
+    }
     let in_transactions = rng.u8(..8) == 0;
     for (position, step) in case.steps.iter().cycle().take(COMMANDS_PER_SEED).enumerate() {
         let mut step = step.clone();

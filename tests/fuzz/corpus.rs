@@ -69,7 +69,43 @@ fn own_cases() -> Vec<Case> {
         doc! { "insert": "c", "documents": [{ "a": [1, 2], "t": bson::DateTime::from_millis(0) }, { "a": 3 }] };
     let update = doc! { "update": "c", "updates": [{ "q": {}, "u": { "$set": { "b.c": [1] } }, "multi": true }] };
     let index = doc! { "createIndexes": "c", "indexes": [{ "key": { "t": 1 }, "name": "t", "expireAfterSeconds": 1 }] };
+    let page = |version: i32, seq: i32| {
+        let outcomes = [doc! { "first": 1, "last": 1, "reason": { "code": 13 } }, doc! { "first": 2, "last": 9 }];
+        let header = doc! { "seq": seq, "checkpoint": 1, "user": "u", "begins": true, "ends": true, "outcomes": outcomes.to_vec() };
+        let file = doc! { "_id": 1, "length": 3, "chunkSize": 3, "filename": "f" };
+        let sections = [
+            doc! { "c": "c", "docs": [{ "_id": 1, "a": [5] }], "removed": [2] },
+            doc! { "c": "fs.files", "docs": [file] },
+        ];
+        doc! { "applyPage": version, "comment": [header, &sections[0], &sections[1]] }
+    };
+    let chunks = doc! {
+        "c": "fs.files", "file": { "_id": 1, "length": 3, "chunkSize": 3, "filename": "f" }, "n": 0, "isWhole": true,
+        "docs": [{ "_id": 5, "files_id": 1, "n": 0, "data": crate::support::binary(vec![1; 3]) }],
+    };
     let groups = [
+        vec![
+            doc! { "setSynced": true, "collections": ["c", "fs.files", "fs.chunks"] },
+            doc! { "update": "c", "updates": [{ "q": { "_id": 1 }, "u": { "$push": { "a": 1 } }, "upsert": true }] },
+            doc! { "readOutbox": 1, "seq": 0 },
+            page(3, 0),
+            doc! { "applyChunks": 1, "comment": [{}, chunks] },
+            page(4, 2),
+            doc! { "listSync": "rejected" },
+            doc! { "dismissRejected": [1] },
+            doc! { "syncState": 1 },
+        ],
+        vec![
+            doc! { "claimMigration": 7, "from": 0, "millis": 1000 },
+            doc! { "schemaVersion": 1, "codeVersion": 1 },
+            doc! { "finishMigration": 1, "migrationClaim": 7, "codeVersion": 1 },
+            doc! { "insert": "c", "documents": [{}], "codeVersion": 1 },
+        ],
+        vec![
+            doc! { "createIndexes": "c", "indexes": [{ "key": { "$**": "text" }, "name": "words" }] },
+            doc! { "insert": "c", "documents": [{ "s": "Fire extinguishers, 灭火器 and İstanbul's cafés" }] },
+            doc! { "search": "c", "text": "灭火 exting", "prefix": true, "limit": 10, "skip": 0, "filter": { "a": null } },
+        ],
         vec![
             doc! { "putFilePart": "fs", "id": 1, "upload": 1, "n": 0, "chunkSize": 10_000 },
             doc! { "putFilePart": "fs", "id": 1, "upload": 1, "n": 4, "chunkSize": 10_000, "file": { "filename": "f" } },
@@ -112,6 +148,7 @@ fn own_cases() -> Vec<Case> {
             doc! { "dbStats": 1, "scale": 2 },
             doc! { "compact": "c", "salvage": true },
             doc! { "reIndex": "c" },
+            doc! { "repairDatabase": 1 },
             doc! { "dropDatabase": 1, "writeConcern": { "w": 1, "j": false } },
         ],
     ];

@@ -68,8 +68,8 @@ impl Target {
 
     /// Runs a command on sound storage, which must get a sound reply.
     fn run(&self, command: Vec<u8>) -> DocBuf {
-        let has_file = command.get(5..).is_some_and(|name| name.starts_with(b"putFilePart"));
-        let reply = self.execute(command, has_file.then(|| support::noise(1, 40_000))).body;
+        let attachment = attachment_for(&command);
+        let reply = self.execute(command, attachment).body;
         if let Err(error) = Doc::checked(reply.as_doc().bytes()) {
             assert_eq!(error.code(), Code::Overflow, "the reply is not BSON: {error}");
         }
@@ -89,6 +89,16 @@ impl Target {
             assert_eq!(reply.get_bool("valid").ok(), Some(true), "{reply}");
         }
     }
+}
+
+/// A file's contents, or the reply of a sync server, which the corpus keeps in `comment` so that it is mutated too.
+fn attachment_for(command: &[u8]) -> Option<Vec<u8>> {
+    let command = Doc::checked(command).ok()?;
+    if command.first()?.name == "putFilePart" {
+        return Some(support::noise(1, 40_000));
+    }
+    let documents = command.element("comment")?.children()?.values().filter_map(|value| value.as_doc());
+    Some(documents.flat_map(Doc::bytes).copied().collect())
 }
 
 impl Drop for Target {

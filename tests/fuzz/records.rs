@@ -16,7 +16,7 @@ use crate::{Target, support};
 
 type Image = BTreeMap<Vec<u8>, Vec<u8>>;
 
-const BRANCH: u8 = 4;
+pub const BRANCH: u8 = 4;
 
 /// A root, a log, trees with branches, a value of several parts, a file and a history.
 static IMAGE: LazyLock<Image> = LazyLock::new(|| {
@@ -60,7 +60,7 @@ fn checksum(key: &[u8], record: &[u8]) -> [u8; 8] {
 }
 
 /// The first four bytes of the envelope, and the contents. `None` if there is no sound envelope.
-fn unseal(key: &[u8], record: &[u8]) -> Option<([u8; 4], Vec<u8>)> {
+pub fn unseal(key: &[u8], record: &[u8]) -> Option<([u8; 4], Vec<u8>)> {
     let (sealed, _) = record.split_last_chunk().filter(|(sealed, sum)| checksum(key, sealed) == **sum)?;
     let ((header, rest), len) = (sealed.split_first_chunk()?, u32::from_le_bytes(*sealed.get(4..)?.first_chunk()?));
     let mut contents = rest[4..].to_vec();
@@ -71,7 +71,7 @@ fn unseal(key: &[u8], record: &[u8]) -> Option<([u8; 4], Vec<u8>)> {
     Some((*header, contents))
 }
 
-fn seal(key: &[u8], [version, kind, _, is_last]: [u8; 4], contents: &[u8]) -> Vec<u8> {
+pub fn seal(key: &[u8], [version, kind, _, is_last]: [u8; 4], contents: &[u8]) -> Vec<u8> {
     let record = [&[version, kind, 0, is_last][..], &(contents.len() as u32).to_le_bytes(), contents].concat();
     [&record[..], &checksum(key, &record)].concat()
 }
