@@ -28,6 +28,8 @@ const missing = () => new Rejection(47, 'the document was deleted, or this user 
 export class Applier {
   /** Inserts that the user may write but not read. */
   readonly hidden: Outcome[] = [];
+  /** How many documents it has written, so that a caller can tell whether a rejected write left a trace. */
+  written = 0;
   private readonly buckets: Buckets;
 
   constructor(
@@ -42,6 +44,7 @@ export class Applier {
   async run(command: Document): Promise<number> {
     const { n, writeErrors } = await this.reader.command(command);
     if (writeErrors) throw new StatementError(command.insert ?? command.update ?? command.delete, writeErrors[0]);
+    this.written += n;
     return n;
   }
 
@@ -127,9 +130,15 @@ export class Applier {
       if (!bufferOf(current).equals(write.raw('base')))
         throw conflict('the document was changed before this replacement arrived');
     }
-    // A filter that matches an array would give `$` its own position. Under `$nor` it gives none.
+    // A filter that matches an array would give `$` its own position, so with a `match` the filters are asked apart.
     const match = write.document('match');
-    const guards = match ? [byId, { $nor: [{ $nor: [{ $and: writable }] }] }, match] : writable;
+    const guards = match ? [byId, match] : writable;
+    if (match) {
+      if (!(await this.reader.has(name, writable)))
+        throw (await this.reader.has(name, readable)) ? forbidden() : missing();
+      if (this.isSharded && (await this.reader.find(name, [byId], { projection: { _id: 1 } })).length > 1)
+        throw forbidden();
+    }
     const arrayFilters = write.fields.get('arrayFilters');
     const u = (write.document('update') ?? write.document('replace')) as Exact;
     if (
@@ -138,8 +147,7 @@ export class Applier {
         updates: [{ q: { $and: guards }, u, ...(arrayFilters ? { arrayFilters } : {}) }],
       }))
     ) {
-      if (match && (await this.reader.has(name, writable)))
-        throw conflict('the array item that this update names is gone');
+      if (match) throw conflict('the array item that this update names is gone');
       if (await this.reader.has(name, readable)) throw forbidden();
       if (kind === 'upsert') return this.insert(name, [write]);
       throw missing();

@@ -160,6 +160,7 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
         await new Push(db, feed, access, client, count(header, 'confirmed')).run(
           count(header, 'after'),
           unitsOf(writes),
+          request.signal,
         ),
       );
     }

@@ -14,7 +14,9 @@ import { forbidden, Rejection, type Write } from './writes.js';
 const MAX_OUTCOMES = 2000;
 /** After this long, a push answers with how far it has come. */
 const PUSH_MS = 10_000;
-const TRANSACTION_MS = 90_000;
+/** A transaction makes other writers of its documents wait, so after this long it takes no more units. */
+const TRANSACTION_MS = 100;
+const MAX_UNITS = 1000;
 const MAX_MESSAGE = 500;
 const DUPLICATE_KEY = 11000;
 
@@ -29,9 +31,29 @@ const PASSING = [
 /** Another request moved the counter first. */
 class Overtaken extends Error {}
 
+/** Some of these writes can never succeed, and the transaction cannot go on. */
+class Spoilt extends Error {
+  constructor(
+    readonly writes: Write[],
+    cause: unknown,
+  ) {
+    super('a write was rejected', { cause });
+  }
+}
+
+function recordAfter(unit: Write[], outcomes: Outcome[]): ClientRecord {
+  const last = unit[unit.length - 1];
+  return { seq: last.seq, stamp: Number(last.fields.get('stamp')), outcomes };
+}
+
 export class Push {
   private readonly id: string;
-  private readonly deadline = performance.now() + PUSH_MS;
+  /** By their first writes: the units that are known to fail. */
+  private readonly verdicts = new Map<number, Rejection>();
+  /** Up to this write, inserts do not share commands. */
+  private singlyUntil = 0;
+  /** How many units the next transaction may take. */
+  private most = MAX_UNITS;
   private record: ClientRecord = { seq: 0, stamp: 0, outcomes: [] };
 
   constructor(
@@ -46,17 +68,21 @@ export class Push {
   }
 
   /** Applies units of writes if they follow the last that the server has. Either way, says which that is now. */
-  async run(after: number, units: Write[][]): Promise<Counter> {
+  async run(after: number, units: Write[][], gone: AbortSignal): Promise<Counter> {
+    const deadline = performance.now() + PUSH_MS;
     this.record = await readRecord(new Reader(this.db), this.id);
     // A server that was restored has a lower counter than the client has seen.
-    if (units.length > 0 && after === Math.max(this.record.seq, this.confirmed)) {
+    let rest = after === Math.max(this.record.seq, this.confirmed) ? units : [];
+    while (rest.length > 0 && this.outcomes.length < MAX_OUTCOMES && performance.now() < deadline && !gone.aborted) {
       try {
-        await this.settle(units);
-      } catch (error) {
-        if (!(error instanceof Overtaken)) throw error;
-        this.record = await readRecord(new Reader(this.db), this.id);
-      } finally {
+        this.record = await this.commit(rest);
         this.feed.nudge();
+        this.most = Math.min(4 * this.most, MAX_UNITS);
+        rest = rest.filter(([first]) => first.seq > this.record.seq);
+      } catch (error) {
+        if (error instanceof Spoilt) await this.learn(error, rest);
+        else if (error instanceof Overtaken) [this.record, rest] = [await readRecord(new Reader(this.db), this.id), []];
+        else throw error;
       }
     }
     return { seq: this.record.seq, stamp: this.record.stamp };
@@ -66,61 +92,78 @@ export class Push {
     return this.record.outcomes.filter(({ last }) => last > this.confirmed);
   }
 
-  /** Tries all at once, and halves them until each failure is one unit's. False if it had to stop. */
-  private async settle(units: Write[][], joinsInserts = true): Promise<boolean> {
-    if (this.outcomes.length >= MAX_OUTCOMES) return false;
-    const writes = units.flat();
-    const [first, last] = [writes[0], writes[writes.length - 1]];
-    try {
-      await this.commit(last, async (applier) => {
-        await applier.apply(writes, joinsInserts);
-        return applier.hidden;
-      });
-    } catch (error) {
-      if (!isPermanent(error)) throw error;
-      const half = units.length >> 1;
-      if (half > 0) return (await this.settle(units.slice(0, half))) && this.settle(units.slice(half));
-      // Each insert must pass its filter before the next is tried, or the order of errors could show hidden keys.
-      if (joinsInserts && writes.length > 1) return this.settle(units, false);
-      const { code, message } = await this.explain(error);
-      const reason = { code, message: message.slice(0, MAX_MESSAGE) };
-      await this.commit(last, async () => [{ first: first.seq, last: last.seq, reason }]);
+  /** Prepares the next try, which stops at the failure, so that no write runs more than a few times. */
+  private async learn({ writes, cause }: Spoilt, units: Write[][]): Promise<void> {
+    const [first, last] = [writes[0].seq, writes[writes.length - 1].seq];
+    // Each insert must pass its filter before the next is tried, or the order of errors could show hidden keys.
+    if (writes.length > 1 && last > this.singlyUntil) {
+      this.singlyUntil = last;
+      return;
     }
-    return performance.now() < this.deadline;
+    this.verdicts.set(first, await this.explain(cause));
+    this.singlyUntil = Math.max(this.singlyUntil, last);
+    this.most = units.findIndex(([write]) => write.seq === first) + 1;
   }
 
-  private async commit(last: Write, work: (applier: Applier) => Promise<Outcome[]>): Promise<void> {
-    const { seq, stamp } = this.record;
+  /** One transaction, with as many of the units as fit in it. */
+  private async commit(units: Write[][]): Promise<ClientRecord> {
     const session = this.db.client.startSession();
-    const inTransaction = async () => {
+    let tries = 0;
+    const work = async () => {
+      // It met another writer, and a shorter one is less likely to.
+      if (tries++ > 0) this.most = Math.ceil(Math.min(this.most, units.length) / 4);
       const applier = new Applier(new Reader(this.db, { session }), this.access, this.feed.catalog.isSharded);
-      const update = (q: object, $set: object, upsert = false) =>
-        applier.run({ update: CLIENTS, updates: [{ q, u: { $set }, upsert }] });
-      const next = { seq: last.seq, stamp: Number(last.fields.get('stamp')), outcomes: this.outcomes };
-      const hasMoved = await update({ _id: this.id, seq, stamp }, { ...next, at: new Date() }, seq === 0).catch(
-        (error) => {
-          if (error instanceof StatementError && error.details.code === DUPLICATE_KEY) return 0;
-          // A fault of the counter is never a write's.
-          throw isPermanent(error) ? new Error(`cannot update ${CLIENTS}`, { cause: error }) : error;
-        },
-      );
-      if (!hasMoved) throw new Overtaken();
-      const added = await work(applier);
-      if (added.length === 0) return next;
-      next.outcomes = next.outcomes.concat(added);
-      await update({ _id: this.id }, next);
-      return next;
+      const { seq, stamp } = this.record;
+      // Taking the counter first makes a repeated request fail before it has done any work.
+      const planned = recordAfter(units[Math.min(this.most, units.length) - 1], this.outcomes);
+      await this.store(applier, { seq, stamp }, planned);
+      const { last, outcomes } = await this.apply(applier, units.slice(0, this.most));
+      const record = recordAfter(last, [...this.outcomes, ...outcomes.sort((a, b) => a.first - b.first)]);
+      if (record.seq !== planned.seq || outcomes.length > 0) await this.store(applier, planned, record);
+      return record;
     };
     try {
-      this.record = await session.withTransaction(inTransaction, {
+      return await session.withTransaction(work, {
         readConcern: { level: 'snapshot' },
         writeConcern: MAJORITY,
         readPreference: 'primary',
-        timeoutMS: TRANSACTION_MS,
       });
     } finally {
       await session.endSession();
     }
+  }
+
+  private async store(applier: Applier, { seq, stamp }: Counter, next: ClientRecord): Promise<void> {
+    const update = { q: { _id: this.id, seq, stamp }, u: { $set: { ...next, at: new Date() } }, upsert: seq === 0 };
+    const matched = await applier.run({ update: CLIENTS, updates: [update] }).catch((error) => {
+      if (error instanceof StatementError && error.details.code === DUPLICATE_KEY) return 0;
+      throw error;
+    });
+    if (!matched) throw new Overtaken();
+  }
+
+  private async apply(applier: Applier, units: Write[][]): Promise<{ last: Write[]; outcomes: Outcome[] }> {
+    const [outcomes, until] = [[] as Outcome[], performance.now() + TRANSACTION_MS];
+    let at = 0;
+    do {
+      const first = units[at++];
+      const [writes, joins, written] = [[...first], first[0].seq > this.singlyUntil, applier.written];
+      const isJoinable = (unit?: Write[]) => unit?.length === 1 && unit[0].kind === 'insert';
+      while (joins && isJoinable(first) && isJoinable(units[at])) writes.push(units[at++][0]);
+      let rejection = this.verdicts.get(first[0].seq);
+      try {
+        if (!rejection) await applier.apply(writes, joins);
+      } catch (error) {
+        if (!isPermanent(error)) throw error;
+        const leftNoTrace = error instanceof Rejection && applier.written === written && writes.length === 1;
+        if (!leftNoTrace) throw new Spoilt(writes, error);
+        rejection = error;
+      }
+      if (!rejection) continue;
+      const reason = { code: rejection.code, message: rejection.message.slice(0, MAX_MESSAGE) };
+      outcomes.push({ first: first[0].seq, last: first[first.length - 1].seq, reason });
+    } while (at < units.length && performance.now() < until);
+    return { last: units[at - 1], outcomes: outcomes.concat(applier.hidden) };
   }
 
   /** MongoDB's messages speak only of the document that was written, except that a duplicate reveals another. */
