@@ -14,6 +14,8 @@ use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value};
 
 /// Each variable in scope takes a stack frame.
 const MAX_VARIABLES: usize = 1000;
+const UNSUPPORTED: &str = "$toArray $toObject $toHashedIndexKey $createUUID $createObjectId $hash $hexHash \
+    $serializeEJSON $deserializeEJSON $similarityCosine $similarityDotProduct $similarityEuclidean";
 /// The server never folds these, so they fail only for a document.
 const FAIL_LATE: &str = "$filter $map $reduce $zip $firstN $lastN $minN $maxN $sortArray $regexMatch $regexFind \
     $regexFindAll $replaceOne $replaceAll $getField $setField $unsetField";
@@ -216,8 +218,10 @@ impl<'c> Parser<'c> {
                     "{name} is not supported, as no JavaScript runs in a query; use operators such as $map, $reduce and $switch"
                 )
             }
-            "$toArray" | "$toObject" | "$toHashedIndexKey" | "$createUUID" | "$createObjectId" | "$hash"
-            | "$hexHash" => {
+            "$top" | "$bottom" | "$topN" | "$bottomN" => {
+                bail!(NotImplemented, "{name} is supported only as an accumulator; for an array use $sortArray")
+            }
+            _ if UNSUPPORTED.split(' ').any(|known| known == name) => {
                 bail!(NotImplemented, "{name} is not supported; compute the value in JavaScript")
             }
             _ => operators::find(name),

@@ -25,6 +25,8 @@ struct Unit {
     is_unlisted: bool,
     /// A digit that counts as part of a number.
     is_numeric: bool,
+    /// A digit straight after another, with not even an ignored character between them.
+    continues_number: bool,
 }
 
 fn weight(base: char) -> u16 {
@@ -50,8 +52,8 @@ fn units(collation: Collation, text: &str) -> Vec<Unit> {
     };
     let mut units: Vec<Unit> = Vec::with_capacity(text.len());
     let mut is_skipping = false;
-    let mut add = |source: char, letter: Letter, variant: u8, is_numeric: bool| {
-        let unit = Unit { weight: 0, accent: PLAIN, variant, source, is_unlisted: false, is_numeric };
+    let mut add = |source: char, letter: Letter, variant: u8, is_numeric: bool, continues_number: bool| {
+        let unit = Unit { weight: 0, accent: PLAIN, variant, source, is_unlisted: false, is_numeric, continues_number };
         match letter {
             Letter::Accent(_) if is_skipping => {}
             Letter::Accent(place) => {
@@ -74,9 +76,13 @@ fn units(collation: Collation, text: &str) -> Vec<Unit> {
             }
         }
     };
+    let mut was_numeric = false;
     for c in text.chars() {
         let is_numeric = collation.has(Collation::NUMERIC) && matches!(c, '0'..='9' | '０'..='９');
-        decompose(c, &mut |source, letter, variant| add(source, letter, variant, is_numeric));
+        decompose(c, &mut |source, letter, variant| {
+            add(source, letter, variant, is_numeric, is_numeric && was_numeric)
+        });
+        was_numeric = is_numeric;
     }
     if let Some((first, last)) = locale.script {
         let (latin, start, end) = (weight('a'), weight(first), weight(last) + 4);
@@ -90,7 +96,7 @@ fn units(collation: Collation, text: &str) -> Vec<Unit> {
 
 pub(super) fn write(collation: Collation, text: &str, out: &mut Vec<u8>) {
     let mut units = units(collation, text);
-    for run in units.chunk_by(|a, b| a.is_numeric && b.is_numeric).filter(|run| run[0].weight != 0) {
+    for run in units.chunk_by(|_, next| next.continues_number).filter(|run| run[0].weight != 0) {
         if run[0].is_numeric {
             let digits = &run[run.iter().take_while(|digit| digit.source == '0').count()..];
             out.extend_from_slice(&(weight('0') - 1).to_be_bytes());
@@ -105,7 +111,7 @@ pub(super) fn write(collation: Collation, text: &str, out: &mut Vec<u8>) {
     }
     out.push(0);
     // A number counts as one letter, however many zeros lead it.
-    units.dedup_by(|a, b| a.is_numeric && b.is_numeric);
+    units.retain(|unit| !unit.continues_number);
     let flip = if collation.is_upper_first() { CAPITAL } else { 0 };
     let mut level = |weight: &dyn Fn(&Unit) -> Option<u8>| {
         let start = out.len();

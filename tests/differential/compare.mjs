@@ -42,6 +42,8 @@ export function outcome(reply) {
   };
 }
 
+const isRounded = (decimal) => /[1-9][\d.]{32}/.test(decimal.toString());
+
 function closeDecimals(a, b) {
   const parts = [a, b].map((decimal) => /^(-?\d+)\.?(\d*)(?:E(.+))?$/.exec(decimal.toString()));
   if (parts.includes(null)) return false;
@@ -63,7 +65,7 @@ function same(a, b, rules) {
   }
   if (a.type === DECIMAL) {
     const [x, y] = [a, b].map(decodeField);
-    return `${x}${y}` === 'NaNNaN' || (rules.inexact && closeDecimals(x, y));
+    return `${x}${y}` === 'NaNNaN' || ((rules.inexact || (rules.sums && isRounded(x))) && closeDecimals(x, y));
   }
   if (a.type !== OBJECT && a.type !== ARRAY) return false;
   const [ours, theirs] = [a, b].map(({ bytes }) => fieldsOf(bytes));

@@ -54,5 +54,10 @@ fn pick_n<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn percentiles<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let fractions = fractions(call.name(), call.get(1)?, call.get(2)?)?;
-    over_items(call, Accumulator::percentiles(call.name(), fractions), call.get(0)?)
+    let (mut accumulator, input) = (Accumulator::percentiles(call.name(), fractions), call.get(0)?);
+    // The server leaves NaN out of an array, but not when it stands alone.
+    if input.and_then(|input| input.as_number()).is_some_and(|number| number.is_nan()) {
+        accumulator.add_keyed(&mut [], Some(f64::NAN.into()));
+    }
+    over_items(call, accumulator, input)
 }

@@ -139,6 +139,9 @@ fn converted<'a>(call: &Call<'a>, input: Value<'a>, target: &Target) -> Evaluate
         (Value::String(_), Type::Doc | Type::Array) => {
             bail!(NotImplemented, "$convert from JSON text is not supported; parse it before it is stored")
         }
+        (Value::Array(_), Type::Binary) | (Value::Binary { .. }, Type::Array) => {
+            bail!(NotImplemented, "$convert between arrays and binary vectors is not supported")
+        }
         (Value::Int32(_), Type::Date) => Err(failure()),
         (_, Type::Date) => {
             let millis = calendar::instant(input).or_else(|| input.as_number()?.to_truncated_i64());

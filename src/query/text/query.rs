@@ -6,7 +6,7 @@ use std::rc::Rc;
 use memchr::memmem;
 
 use super::TextIndex;
-use super::tokens::{Language, Sensitivity, Word, fold, terms, words};
+use super::tokens::{Language, Sensitivity, Word, fold, stems, terms, words};
 use crate::error::Result;
 use crate::value::{Doc, Value};
 use crate::{bail, error};
@@ -154,11 +154,12 @@ impl TextQuery {
         let (mut has_term, mut is_excluded, mut folded) = ([false; 2], false, String::new());
         let mut missing: Vec<_> = phrases[0].iter().collect();
         index.each_string(doc, &mut |text, language, _| {
-            terms(text, language, self.sensitivity, &mut |term| {
-                for (has, terms) in has_term.iter_mut().zip(listed) {
-                    *has |= terms.binary_search_by(|known| known[..].cmp(term.as_bytes())).is_ok();
-                }
-            });
+            // A stop word finds nothing, but a query in another language can exclude by one.
+            for (side, listed) in listed.iter().enumerate().filter(|(_, listed)| !listed.is_empty()) {
+                stems(text, language, self.sensitivity, side == 1, &mut |term| {
+                    has_term[side] |= listed.binary_search_by(|known| known[..].cmp(term.as_bytes())).is_ok();
+                });
+            }
             folded.clear();
             if !missing.is_empty() || !phrases[1].is_empty() {
                 fold(text, self.sensitivity, &mut folded);

@@ -96,12 +96,17 @@ pub fn fold(text: &str, sensitivity: Sensitivity, out: &mut String) {
 
 /// Calls `visit` with each term of `$text`.
 pub fn terms(text: &str, language: Language, sensitivity: Sensitivity, visit: &mut dyn FnMut(&str)) {
+    stems(text, language, sensitivity, false, visit);
+}
+
+/// [`terms`], with the stop words if they are wanted.
+pub fn stems(text: &str, language: Language, sensitivity: Sensitivity, keeps_all: bool, visit: &mut dyn FnMut(&str)) {
     let is_english = language == Language::English;
     let (stemmer, mut lower, mut term) = (Stemmer::create(Algorithm::English), String::new(), String::new());
     for word in text.split(|c| is_delimiter(c) && !(is_english && c == '\'')).filter(|word| !word.is_empty()) {
         word.clone_into(&mut lower);
         lower.make_ascii_lowercase();
-        if is_english && STOP_SET.contains(lower.as_str()) {
+        if is_english && !keeps_all && STOP_SET.contains(lower.as_str()) {
             continue;
         }
         // Accents go only after stemming, as on the server.

@@ -1,6 +1,6 @@
 // A round: one world of two collections, and many cases to run in it.
 //
-// A case is `{ kind, command }` and how to judge it: `ordered` results, `inexact` numbers, `anyFieldOrder`. One that
+// A case is `{ kind, command }` and how to judge it: `ordered` results, `inexact` numbers, `sums`, `anyFieldOrder`. One that
 // `writes` starts from freshly loaded documents, and is also judged by what it leaves, unless it
 // fails and is `atomic` only here.
 import { inexactOperation, operation } from './expressions.mjs';
@@ -21,16 +21,16 @@ const collated = (world) =>
 const filterIn = ({ documents, paths }) => queries.topFilter(documents, paths);
 
 function find(world) {
-  const ordered = chance(0.4);
+  const [ordered, projects] = [chance(0.4), chance(0.3)];
   const command = {
     find: 'c',
     filter: chance(ordered ? 0.3 : 0) ? {} : filterIn(world),
     ...(ordered && {
-      sort: queries.sort(world.paths),
+      sort: (projects ? queries.sortByNames : queries.sort)(world.paths),
       ...maybe(0.3, () => ({ skip: between(0, 3) })),
       ...maybe(0.3, () => ({ limit: between(1, 5) })),
     }),
-    projection: chance(0.3)
+    projection: projects
       ? { ...queries.projection(world.documents, true), ...maybe(0.2, () => ({ _id: 0 })) }
       : { _id: 1 },
     ...collated(world),
@@ -132,6 +132,8 @@ function write(world) {
   return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder, atomic: 'fields' in command };
 }
 
+const noteSums = (example) => ({ ...example, sums: /"\$(sum|avg)"/.test(JSON.stringify(example.command)) });
+
 /** Each is `{ world, cases }`. Writes get fewer documents, since these are loaded again for every case. */
 export function round(number) {
   seed(number);
@@ -165,7 +167,7 @@ export function round(number) {
   const read = () => (special && chance(0.15) ? searched(context, special) : pick(readers)(context));
   const few = documents.slice(0, 5);
   return [
-    { world, cases: some(reads, reads, read) },
+    { world, cases: some(reads, reads, read).map(noteSums) },
     { world: { ...world, documents: few }, cases: some(WRITES, WRITES, () => write({ ...context, documents: few })) },
   ];
 }

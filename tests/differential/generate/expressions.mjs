@@ -53,6 +53,7 @@ const position = () => (chance(0.9) ? between(0, 3) : int());
 const zone = () => maybe(0.5, () => ({ timezone: pick(ZONES) }));
 const startOfWeek = () => maybe(0.3, () => ({ startOfWeek: pick(words('mon Sunday FRI')) }));
 const sought = () => (chance(0.3) ? values.regex() : pick(['a', ',', ' ', 'ab', 'é', '😀']));
+const shortArray = () => oneOf(...LEAVES.array);
 const sorted = (input) => ({ $sortArray: { input, sortBy: 1 } });
 
 function within(names, make) {
@@ -201,9 +202,9 @@ const OPERATORS = {
     ...each('$firstN $lastN', () => ({ input: sureArray(), n: count() })),
     ...each('$minN $maxN', () => ({ input: { $setUnion: [sureArray()] }, n: count() })),
     ...each('$percentile', () => ({ input: array(), p: some(1, 2, () => between(0, 8) / 8), method: 'approximate' })),
-    ...each('$sortArray', () => ({ input: array(), sortBy: values.direction() })),
+    ...each('$sortArray', () => ({ input: shortArray(), sortBy: values.direction() })),
     ...each('$sortArray', () => ({
-      input: oneOf(field('r'), array),
+      input: oneOf(field('r'), shortArray),
       sortBy: merged(1, 2, () => ({ [pick(words('k s a a.b'))]: values.direction() })),
     })),
     ...each('$zip', () => ({

@@ -1,6 +1,6 @@
 // Pipelines. Between stages `_id` is unique and sorts without ties, and whatever depends on order is given one.
 import { expression } from './expressions.mjs';
-import { filter, operators, ordinaryPath, projection, sort } from './queries.mjs';
+import { filter, operators, ordinaryPath, projection, sort, sortByNames } from './queries.mjs';
 import { between, chance, maybe, merged, oneOf, pick, some, words } from './random.mjs';
 import { reshaping } from './updates.mjs';
 import * as values from './values.mjs';
@@ -10,12 +10,6 @@ const reference = () => `$${values.namedPath()}`;
 const input = () => (chance(0.8) ? reference() : { $let: { vars: {}, in: expression() } });
 const each = (names, make) => () => ({ [pick(words(names))]: make() });
 const inOrder = (path, sortBy) => ({ $set: { [path]: { $sortArray: { input: `$${path}`, sortBy } } } });
-
-const sortByNames = (paths) =>
-  sort(
-    paths.filter((path) => !/\d/.test(path)),
-    values.namedPath,
-  );
 
 const ACCUMULATORS = [
   each('$min $max $first $last $push', input),
@@ -226,7 +220,13 @@ const LAST = [
 export function pipeline(world) {
   if (chance(0.15)) return { pipeline: windowFields(), inexact: true };
   const [last, ordered] = pick(LAST)(world);
-  return { pipeline: [...some(0, 2, () => pick(MIDDLE)(world)).flat(), ...last], ordered };
+  const stages = [...some(0, 2, () => pick(MIDDLE)(world)).flat(), ...last];
+  const names = stages.map((stage) => Object.keys(stage)[0]).join();
+  return {
+    pipeline: stages,
+    ordered,
+    anyFieldOrder: /(\$set|\$addFields),.*\$project|\$unset,.*(\$set|\$addFields)/.test(names),
+  };
 }
 
 /** A last stage that writes to `c`. */

@@ -162,6 +162,12 @@ export function sort(paths = [], otherPath = values.path) {
   };
 }
 
+export const sortByNames = (paths) =>
+  sort(
+    paths.filter((path) => !/\d/.test(path)),
+    values.namedPath,
+  );
+
 export function index(name, collation) {
   const [first, ...rest] = separatePaths(1, 3, (i) => (i === 0 ? values.path() : pick(words('i n s t o.k r.s _id'))));
   if (chance(0.08)) return { name, key: { [pick(words('i n s t o o.k'))]: 'hashed' } };
