@@ -1,5 +1,6 @@
 // The handler's one change stream, and its recent events, which all waiting clients share.
 
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Db } from 'mongodb';
 import { Catalog } from './catalog.js';
 import { later, latestTime } from './mongo.js';
@@ -27,7 +28,7 @@ export class Feed {
   private readonly stream: Stream;
   private readonly waiting = new Set<() => void>();
   private readonly catchUps = new Set<Promise<unknown>>();
-  private nudging: 'no' | 'soon' | 'never' = 'no';
+  private nudges = 0;
 
   private constructor(
     private readonly db: Db,
@@ -132,18 +133,22 @@ export class Feed {
 
   /** mongos holds an event back until every shard has written something later, which an idle one does every 10 s. */
   nudge(): void {
-    if (!this.catalog.isSharded || this.nudging !== 'no') return;
-    this.nudging = 'soon';
-    setTimeout(() => {
-      this.nudging = 'no';
-      if (this.isClosed) return;
-      this.db
+    if (this.catalog.isSharded && this.nudges++ === 0) void this.noteOnEveryShard();
+  }
+
+  /** One note at a time. Without the privilege it stops for good, and changes come at the shards' own pace. */
+  private async noteOnEveryShard(): Promise<void> {
+    while (this.nudges > 0 && !this.isClosed) {
+      const served = this.nudges;
+      const note = { appendOplogNote: 1, data: { satcheldb: 'sync' } };
+      const outcome = await this.db
         .admin()
-        .command({ appendOplogNote: 1, data: { satcheldb: 'sync' } })
-        .catch((error) => {
-          if (error.codeName === 'Unauthorized') this.nudging = 'never';
-        });
-    }, NUDGE_MS);
+        .command(note)
+        .catch((error) => error);
+      if (outcome.codeName === 'Unauthorized') return;
+      await sleep(NUDGE_MS);
+      this.nudges -= served;
+    }
   }
 
   async close(): Promise<void> {

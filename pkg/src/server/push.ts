@@ -54,6 +54,8 @@ export class Push {
   private singlyUntil = 0;
   /** How many units the next transaction may take. */
   private most = MAX_UNITS;
+  /** For how long it may take them. */
+  private workMS = TRANSACTION_MS;
   private record: ClientRecord = { seq: 0, stamp: 0, outcomes: [] };
 
   constructor(
@@ -108,7 +110,7 @@ export class Push {
   /** One transaction, with as many of the units as fit in it. */
   private async commit(units: Write[][]): Promise<ClientRecord> {
     const session = this.db.client.startSession();
-    let tries = 0;
+    let [tries, workedUntil] = [0, 0];
     const work = async () => {
       // It met another writer, and a shorter one is less likely to.
       if (tries++ > 0) this.most = Math.ceil(Math.min(this.most, units.length) / 4);
@@ -120,14 +122,18 @@ export class Push {
       const { last, outcomes } = await this.apply(applier, units.slice(0, this.most));
       const record = recordAfter(last, [...this.outcomes, ...outcomes.sort((a, b) => a.first - b.first)]);
       if (record.seq !== planned.seq || outcomes.length > 0) await this.store(applier, planned, record);
+      workedUntil = performance.now();
       return record;
     };
     try {
-      return await session.withTransaction(work, {
+      const record = await session.withTransaction(work, {
         readConcern: { level: 'snapshot' },
         writeConcern: MAJORITY,
         readPreference: 'primary',
       });
+      // Where a commit is slow, as across shards or regions, each must carry more.
+      this.workMS = Math.min(Math.max(TRANSACTION_MS, 4 * (performance.now() - workedUntil)), PUSH_MS / 2);
+      return record;
     } finally {
       await session.endSession();
     }
@@ -143,7 +149,7 @@ export class Push {
   }
 
   private async apply(applier: Applier, units: Write[][]): Promise<{ last: Write[]; outcomes: Outcome[] }> {
-    const [outcomes, until] = [[] as Outcome[], performance.now() + TRANSACTION_MS];
+    const [outcomes, until] = [[] as Outcome[], performance.now() + this.workMS];
     let at = 0;
     do {
       const first = units[at++];
