@@ -80,7 +80,7 @@ impl Settings {
     /// Refuses `doc`, which replaces `old` if there is one, when the validator does.
     pub fn validate(&self, doc: Doc, old: Option<Doc>) -> Result<()> {
         let Some(validator) = &self.validator else { return Ok(()) };
-        if validator.accepts(doc) || (self.is_lenient && old.is_some_and(|old| !validator.accepts(old))) {
+        if validator.accepts(doc)? || (self.is_lenient && !old.map_or(Ok(true), |old| validator.accepts(old))?) {
             return Ok(());
         }
         Err(validator.rejection(doc))

@@ -63,6 +63,9 @@ impl Pipeline {
         if let Some(Step::Source(first)) = self.steps.first_mut()
             && let Some(scan) = first.as_scan()
         {
+            if hint.is_some() {
+                crate::bail!(BadValue, "$geoNear takes no hint; its 'key' chooses the index");
+            }
             scan.name =
                 collection.take().ok_or_else(|| crate::error!(InvalidNamespace, "$geoNear needs a collection"))?.into();
         }

@@ -271,9 +271,8 @@ impl Condition {
     fn matching_item(&self, array: Element) -> Option<usize> {
         let mut items = array.value().as_array()?.iter();
         match &self.test {
-            // Only `$expr` fails, and it is refused inside `$elemMatch`.
             Test::ItemFields(filter) => {
-                items.position(|item| item.children().is_some_and(|fields| filter.matches(fields).unwrap_or(false)))
+                items.position(|item| item.children().is_some_and(|fields| filter.matches_item(fields)))
             }
             Test::ItemValue(filter) => items.position(|item| filter.accepts(item)),
             _ => None,

@@ -76,7 +76,7 @@ impl Filter {
         self.contains(&mut |part| matches!(part, Filter::Text(_)))
     }
 
-    /// Only `$expr` and `$text` can fail.
+    /// Only `$expr`, `$text` and running out of time can fail.
     #[inline]
     pub fn matches(&self, doc: Doc) -> Result<bool> {
         self.matches_with(doc, &Meta::NONE)
@@ -88,6 +88,9 @@ impl Filter {
             Filter::And(children) | Filter::Or(children) => {
                 let decisive = matches!(self, Filter::Or(_));
                 for child in children {
+                    if children.len() > 8 {
+                        crate::pace::spend(1 + doc.bytes().len() / 4096)?;
+                    }
                     if child.matches_with(doc, meta)? == decisive {
                         return Ok(decisive);
                     }
@@ -100,6 +103,18 @@ impl Filter {
             Filter::Text(text) => text.matches(doc)?,
             Filter::Sample(rate, host) => ((host.random() >> 11) as f64) < rate * (1u64 << 53) as f64,
         })
+    }
+
+    /// [`Filter::matches`] inside `$elemMatch`, which holds nothing that can fail, and has no way to report a timeout.
+    pub(super) fn matches_item(&self, fields: Doc) -> bool {
+        match self {
+            Filter::Field(condition) => condition.matches(fields),
+            Filter::And(children) => children.iter().all(|child| child.matches_item(fields)),
+            Filter::Or(children) => children.iter().any(|child| child.matches_item(fields)),
+            Filter::Not(inner) => !inner.matches_item(fields),
+            Filter::Schema(schema) => schema.accepts(fields.into()),
+            Filter::Expr(_) | Filter::Text(_) | Filter::Sample(..) => false,
+        }
     }
 
     /// Applies the tests to one value, whatever their paths, without looking into its items.

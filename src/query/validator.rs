@@ -3,7 +3,7 @@
 use super::Filter;
 use super::schema::{MAX_VIOLATIONS, Violation};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::value::{Doc, DocBuf, Path, Value, ValueBuf, Writer};
 use crate::{bail, error};
 
@@ -40,9 +40,16 @@ impl Validator {
         Ok(())
     }
 
-    /// An `$expr` that fails rejects the document.
-    pub fn accepts(&self, doc: Doc) -> bool {
-        self.clauses.iter().all(|(_, filter)| filter.matches(doc).unwrap_or(false))
+    /// An `$expr` that fails rejects the document, unless it only ran out of time.
+    pub fn accepts(&self, doc: Doc) -> Result<bool> {
+        for (_, filter) in &self.clauses {
+            match filter.matches(doc) {
+                Ok(true) => {}
+                Err(error) if matches!(error.code(), Code::MaxTimeMSExpired | Code::Interrupted) => return Err(error),
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
     }
 
     /// The error for a document that it does not accept.

@@ -140,9 +140,11 @@ export class Tester {
     };
     const inWorld = (change) => stillFails({ ...best.world, ...change }, best.example);
     const dropItems = async (name) => {
-      if (best.world[name].length === 0 || (await inWorld({ [name]: [] }))) return;
-      for (const item of best.world[name])
-        await inWorld({ [name]: best.world[name].filter((other) => other !== item) });
+      for (let size = best.world[name].length; size >= 1; size >>= 1) {
+        for (let at = 0; at < best.world[name].length; ) {
+          if (!(await inWorld({ [name]: best.world[name].toSpliced(at, size) }))) at += size;
+        }
+      }
     };
     for (const name of ['otherIndexes', 'indexes', 'others', 'documents']) await dropItems(name);
     if (best.world.options.collation) await inWorld({ options: {} });

@@ -72,7 +72,10 @@ impl SphereIndex {
                 result.is_err()
             };
             Search { expand: false, accepts }.in_doc(doc, path.parts());
-            result.map_err(|why| error!(Location(16755), "cannot index '{path}' as a location: {why}"))?;
+            result.map_err(|why| match why.code() {
+                crate::error::Code::BadValue => error!(Location(16755), "cannot index '{path}' as a location: {why}"),
+                _ => why,
+            })?;
         }
         keys.finish();
         keys.multikey = u32::from(keys.len() > 1);

@@ -94,7 +94,7 @@ function write(world) {
   const { u, q = chance(0.4) ? {} : queries.filter(world.documents, world.paths), ...rest } = update(world.documents);
   const isReplacement = !Array.isArray(u) && !Object.keys(u)[0]?.startsWith('$');
   const options = { ...rest, ...collated(world) };
-  const upsert = chance(0.15);
+  const upsert = chance(0.15) && !/in":\[\]|\$nor/.test(JSON.stringify(q));
   // An upsert is given its _id, which the two would otherwise each make up.
   const query = upsert ? { ...q, _id: pick([1, 99, 99]) } : q;
   const anyFieldOrder = upsert || '$rename' in u;

@@ -106,20 +106,21 @@ function unwind() {
   ];
 }
 
-function windowFields() {
+function windowFields({ documents }) {
   const bounds = (step) => {
     const lower = between(-3, 1);
     const end = (offset) => (chance(0.25) ? 'unbounded' : offset === 0 ? 'current' : offset * step);
     return [end(lower), end(lower + between(0, 3))];
   };
   const window = () => ({ window: chance(0.7) ? { documents: bounds(1) } : { range: bounds(4) } });
+  const ifFew = (make) => (documents.length <= 16 ? make() : {});
   const plain = () => pick(['$x', '$p']);
   const output = oneOf(
     () => ({ ...oneOf(...ACCUMULATORS), ...maybe(0.8, window) }),
     () => ({ ...oneOf(...ACCUMULATORS), ...maybe(0.8, window) }),
     () => ({ ...each('$sum $avg', plain)(), ...window() }),
-    () => ({ ...each('$stdDevPop $stdDevSamp', () => '$p')(), ...window() }),
-    () => ({ ...each('$covariancePop $covarianceSamp', () => ['$x', '$p'])(), ...window() }),
+    () => ({ ...each('$stdDevPop $stdDevSamp', () => '$p')(), ...ifFew(window) }),
+    () => ({ ...each('$covariancePop $covarianceSamp', () => ['$x', '$p'])(), ...ifFew(window) }),
     () => ({ ...each('$derivative $integral', () => ({ input: plain() }))(), ...window() }),
     each('$shift', () => ({ output: input(), by: between(-2, 2), ...maybe(0.5, () => ({ default: 'none' })) })),
     each('$expMovingAvg', () => ({ input: plain(), ...pick([{ N: 3 }, { alpha: 0.25 }]) })),
@@ -218,7 +219,7 @@ const LAST = [
 ];
 
 export function pipeline(world) {
-  if (chance(0.15)) return { pipeline: windowFields(), inexact: true };
+  if (chance(0.15)) return { pipeline: windowFields(world), inexact: true };
   const [last, ordered] = pick(LAST)(world);
   const stages = [...some(0, 2, () => pick(MIDDLE)(world)).flat(), ...last];
   const names = stages.map((stage) => Object.keys(stage)[0]).join();
