@@ -19,8 +19,8 @@ use crate::{bail, error};
 /// A claim that seems to last longer was made before the clock was set back.
 const LONGEST_CLAIM_MILLIS: i64 = 60_000;
 
-/// Writes that touch none of the app's data.
-const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload"];
+/// Writes that touch none of the app's data, and the one that mends the page with the version.
+const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload", "repairDatabase"];
 
 #[derive(Default)]
 pub struct Versions {

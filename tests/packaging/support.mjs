@@ -135,11 +135,11 @@ export async function visit(t, url) {
   return { page, errors };
 }
 
-/** What a page leaves in `globalThis.result`, which it must do without any error. */
+/** What a page leaves in `globalThis.result`, which it must do without any error. The wait outlasts a reload. */
 export async function resultOf({ page, errors }) {
-  while (errors.length === 0 && !(await page.evaluate(() => 'result' in globalThis))) await sleep(50);
-  assert.deepEqual(errors, []);
-  const result = await page.evaluate(() => globalThis.result);
-  assert.deepEqual(errors, []);
-  return result;
+  try {
+    return await (await page.waitForFunction(() => globalThis.result, null, { polling: 50 })).jsonValue();
+  } finally {
+    assert.deepEqual(errors, []);
+  }
 }

@@ -79,7 +79,8 @@ export class SharedEngine {
     if (storage === 'indexeddb') this.listenToTabs();
     if (storage !== 'file') return running;
     try {
-      await ping(running);
+      // A damaged database must stay open for repairDatabase.
+      await ping(running).catch((error) => error.codeName === 'DataCorruption' || Promise.reject(error));
     } catch (error) {
       // With the wrong secret, it must not keep the lock from a handle that has the right one.
       this.started = undefined;

@@ -4,6 +4,7 @@
 import { withFields } from '../bson/encode.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
+import { isCommand } from '../engine/command-name.js';
 import type { LocalLink } from '../engine/local.js';
 import { LazyTransport, type Link, type Transport } from '../engine/transport.js';
 import type { MongoServerError } from '../errors.js';
@@ -57,6 +58,8 @@ export function connectionWithSchema(
   const link: Link = {
     execute(command, attachments) {
       if (!gate) return execute(command, attachments);
+      // In a damaged database, the gate cannot open before this has run.
+      if (!gate.target && isCommand(command, 'repairDatabase')) return execute(command, attachments);
       if (migrator && !gate.target) migrator.hasHeldCall = true;
       return gate.execute(command, attachments);
     },

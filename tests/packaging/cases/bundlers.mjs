@@ -24,9 +24,7 @@ for (const [app, result] of [
   test(`Vite's dev server runs apps/${app}`, async (t) => {
     const command = (port) => ['node', VITE, '--force', '--host', '127.0.0.1', '--port', port];
     const visited = await visit(t, await server(t, join(await apps(), app), command));
-    // Vite reloads the page once when it meets a worker's imports.
-    const afterReload = (error) => (/navigation/.test(error.message) ? resultOf(visited) : Promise.reject(error));
-    assert.deepEqual(await resultOf(visited).catch(afterReload), result);
+    assert.deepEqual(await resultOf(visited), result);
   });
 
   test(`Vite builds apps/${app}`, async (t) => {
