@@ -292,6 +292,16 @@ test('a filter with an undefined value grants nothing', slow, async (t) => {
   assert.deepEqual(await contents(device.db, 'notes'), []);
 });
 
+test('a filter that changes with each request is reported', slow, async (t) => {
+  let [calls, isSteady] = [0, false];
+  const site = await serveSync(t, mongo.freshDb(), () => ({ notes: { read: { n: isSteady ? 0 : calls++ } } }));
+  const device = site.device(['notes']);
+  await device.reaches('error');
+  assert.match(device.link.status.error, /read filter change/);
+  isSteady = true;
+  await device.reaches('idle');
+});
+
 const snapshots = (device) => device.received.filter((bytes) => bytes.includes('\x08begins\0\x01')).length;
 
 test('after a filter changes, the client takes a new snapshot and loses no pending write', slow, async (t) => {

@@ -435,6 +435,26 @@ test('a collection that is added later, or dropped on the server, follows', slow
   await converge(db, [device], ['notes', 'other']);
 });
 
+test('a migration is applied once, and outdated code gives way', slow, async (t) => {
+  const { db, site, notes } = await setUp(t, [{ _id: 1, price: 2 }]);
+  const old = ['m1', 'm2'].map((name) =>
+    site.device(['notes'], { db: open(name, { storage: 'memory', migrations: { 1() {} } }) }),
+  );
+  await Promise.all(old.map((device) => device.reaches('idle')));
+  const migrations = { 1() {}, 2: (tx) => tx.collection('notes').updateMany({}, { $mul: { price: 100 } }) };
+  const updated = [];
+  for (const device of old) {
+    device.goOffline();
+    const migrated = await open(device.db.databaseName, { storage: 'memory', migrations }).ready();
+    updated.push(site.device(['notes'], { db: migrated, starts: false }));
+  }
+  for (const device of updated) await device.start().then(() => device.settle());
+  assert.deepEqual(await notes.findOne(), { _id: 1, price: 200 });
+  await converge(db, updated, ['notes']);
+  old[0].goOnline();
+  await old[0].reaches('stopped');
+});
+
 test('idle clients share one change stream', slow, async (t) => {
   const { db, site, notes } = await setUp(t);
   const devices = Array.from({ length: 20 }, () => site.device(['notes']));

@@ -4,7 +4,7 @@ import { GridFSBucket, Long } from 'satcheldb';
 import { SHARDS, startCluster } from '../support/deployments.mjs';
 import { chaos } from './chaos.mjs';
 import { COLLECTIONS } from './edits.mjs';
-import { converge, deployment, serveSync, slow } from './support.mjs';
+import { converge, deployment, eventually, serveSync, slow } from './support.mjs';
 
 const mongo = deployment(startCluster);
 const admin = (command) => mongo.client.db('admin').command(command);
@@ -13,9 +13,12 @@ async function shard(db, name, key) {
   await admin({ shardCollection: `${db.databaseName}.${name}`, key });
 }
 
-/** Moves the documents from `min` up to the end of its chunk. Waiting for the old copies to go lets them move back. */
+/**
+ * Moves the documents from `min` up to the end of its chunk. Waiting for the old copies to go lets them move back.
+ * As the balancer does, it tries again when a transaction was in the way.
+ */
 const move = (db, name, min, toShard) =>
-  admin({ moveRange: `${db.databaseName}.${name}`, min, toShard, waitForDelete: true });
+  eventually(() => admin({ moveRange: `${db.databaseName}.${name}`, min, toShard, waitForDelete: true }));
 
 for (const [kind, key, middle] of [
   ['ranged', { place: 1 }, { place: 4 }],

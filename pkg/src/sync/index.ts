@@ -71,7 +71,13 @@ export class Sync extends Subscribable<SyncStatus> {
     this.caller = plainCaller(db);
     this.tabs = new Tabs({
       talk: (signal) => {
-        this.talker = new Talker(this.caller, endpoint, signal, (report) => this.tabs.share(report));
+        this.talker = new Talker(
+          this.caller,
+          endpoint,
+          signal,
+          (report) => this.tabs.share(report),
+          () => void this.stop(),
+        );
         return this.talker.run();
       },
       onReport: (report) => this.update(this.stored, report),
@@ -108,6 +114,8 @@ export class Sync extends Subscribable<SyncStatus> {
       const unsubscribe = states.subscribe((state) => {
         this.update(state, this.report);
         this.talker?.notice(state);
+        // The browser has cleared the database.
+        if (!state.client) this.switchOn(collections).catch(fail);
       }, fail);
       await this.tabs.run(`satcheldb-sync:${client}`, signal);
       unsubscribe();

@@ -12,6 +12,7 @@ import type { Report, StoredState } from './types.js';
 
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 30_000;
+const MAX_SNAPSHOTS = 3;
 const FILES_PER_REQUEST = 100;
 
 export class Talker {
@@ -20,6 +21,8 @@ export class Talker {
   private readonly changed = new Bell();
   private readonly retried = new Bell();
   private isCaughtUp = false;
+  /** How many have begun since it was last caught up. */
+  private snapshots = 0;
   /** The pull that is under way, and the collections that it is for. */
   private pulling: { controller: AbortController; collections: string } | undefined;
   /** The server's last answer to a push, which a pull has yet to confirm. */
@@ -30,6 +33,8 @@ export class Talker {
     private readonly endpoint: Endpoint,
     private readonly signal: AbortSignal,
     private readonly onReport: (report: Report) => void,
+    /** Newer code has migrated the database, so only a tab that runs it can store what comes. */
+    private readonly onOutdated: () => void,
   ) {}
 
   async run(): Promise<void> {
@@ -69,6 +74,7 @@ export class Talker {
         if (failure.trouble) this.failures.set(loop, failure);
         if (loop === 'pull') this.isCaughtUp = false;
         this.tell();
+        if ((error as Document).codeName === 'SchemaVersion') this.onOutdated();
         // At random, so that clients do not all come back at once.
         await this.retried.wait(mark, this.signal, failure.retryMS + delay * (0.5 + Math.random() / 2));
       }
@@ -116,6 +122,10 @@ export class Talker {
           this.changed.ring();
         }
         this.isCaughtUp = !header.hasMore;
+        this.snapshots = this.isCaughtUp ? 0 : this.snapshots + Number(header.begins ?? 0);
+        if (header.begins && this.snapshots > MAX_SNAPSHOTS) {
+          throw new Failure('error', 'the snapshot keeps starting again; does a read filter change with each request?');
+        }
         Object.assign(this.report, { progress: header.progress, denied: header.denied ?? [] });
         this.succeeded('pull');
       }
@@ -166,8 +176,8 @@ export class Talker {
         );
         at += Math.max(1, header.seen);
         if (header.size === 0) continue;
-        await this.caller.run({ applyChunks: 1, writeConcern: { j: false } }, [bytes]);
-        hasProgressed = true;
+        const { applied } = await this.caller.run({ applyChunks: 1, writeConcern: { j: false } }, [bytes]);
+        hasProgressed ||= applied;
       }
     }
     this.succeeded('download');

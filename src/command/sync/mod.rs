@@ -13,7 +13,7 @@ use crate::bail;
 use crate::catalog::{Collection, DOWNLOADS, OUTBOX, REJECTED, Record, SYNC_STATE, check_writable_name, outbox};
 use crate::error::Result;
 use crate::store::{Draft, KeyRange, Scan, View};
-use crate::value::{Doc, DocBuf, Fields, Value, Writer};
+use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, key};
 
 /// A push stays under the megabyte that many proxies allow, unless one write or transaction is larger.
 const BATCH_BYTES: usize = 900 << 10;
@@ -67,6 +67,11 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
                 outbox::add(draft, name, replica::id_of(doc), None, &details).await?;
                 draft.pace(4 + doc.bytes().len() / 512).await?;
             }
+        }
+        let downloads = KeyRange::starting_with(&key::of(name.into(), Collation::BINARY));
+        while let Some(download) = Scan::new(DOWNLOADS, downloads.clone(), false).first_key(draft).await? {
+            draft.delete(DOWNLOADS, &download).await?;
+            draft.pace(2).await?;
         }
         change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await?;
     }

@@ -146,7 +146,7 @@ async fn remove_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
 pub async fn apply_chunks(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     call.allow(&[])?;
     let reply = attached(call).await?;
-    let mut rest = &reply[..];
+    let (mut rest, edits_before) = (&reply[..], draft.edits());
     take(&mut rest)?;
     while !rest.is_empty() {
         let section = take(&mut rest)?;
@@ -154,5 +154,7 @@ pub async fn apply_chunks(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> 
         files.receive_chunks(section).await?;
         files.close().await?;
     }
-    Ok(Writer::new())
+    let mut reply = Writer::new();
+    reply.field("applied", draft.edits() != edits_before);
+    Ok(reply)
 }
