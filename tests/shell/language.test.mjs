@@ -39,6 +39,7 @@ const PROGRAMS = [
   // biome-ignore lint/suspicious/noTemplateCurlyInString: it is a program's text
   'tag = (s, v) => s[0] + v; [`a${id(1)}b${`${id(2)}`}`, tag`x${id(3)}`, 1 .toFixed(id(1)), (id(1), id(2)), id(0) || id(null) || id(4)]',
   'f = (a = Math.abs(-1), { b } = { b: 2 }) => ({ a, b }) /* c */; [f(), f.length, f.name] // end',
+  'function f(a = () => 1) { return [a].map(b => "\\n" + b) } g = x => x; [f.toString(), g.toString()]',
   'use = 1; show = { it: 2 }; it = 3; use + show.it + it',
   'slow = { toString() { let n = 0; for (let i = 0; i < 3e6; i++) n++; return "n" + n } }; slow + ""',
   'function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) } fib(22)',

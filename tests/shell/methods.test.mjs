@@ -50,6 +50,13 @@ test('the helpers that only the classic shell had', (t) =>
     ['db.s.remove({ c: undefined })', /undefined in a filter/],
     ['db.s.mapReduce(() => {}, () => {})', /needs 'out'/],
     ['db.s.mapReduce(() => {}, () => {}, { out: "o", finalise() {} })', /the option 'finalise'/],
+    ['db.s.findAndModify({ remove: true })', /needs a filter/],
+    ['db.s.insert({ all: db.s.find() })', /call toArray/],
+    ['db.s.find({ $where() { return true } })', /\$where.*\$expr/],
+    [
+      'db.runCommand({ mapReduce: "s", map: "" + function () { emit(0, 1) }, reduce: Code((k, v) => v.length), out: { inline: 1 } }).results',
+      '[ { _id: 0, value: 3 } ]',
+    ],
     ['db.s.count()', '3'],
   ]));
 

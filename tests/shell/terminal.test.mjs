@@ -34,13 +34,17 @@ test('a script on standard input runs as typed, and its data stays on disk', (t)
 
 test('use, load, timers and exit', (t) => {
   const folder = folderFor(t);
+  pipe(folder, 'db.createCollection("kept")');
   writeFileSync(join(folder, 'seed.js'), 'var n = 2\ndb.c.insertOne({ n })\nfail()\ndb.c.drop()');
   const { stdout, stderr } = pipe(folder, 'use other\nload("seed.js")\nshow dbs\nvoid setTimeout(() => print(n), 10)');
-  assert.match(stdout, /^switched to db other\nother +[\d.]+ \w+\n2\n$/);
+  assert.match(stdout, /^switched to db other\napp +.*\nother +[\d.]+ \w+\n2\n$/);
   assert.match(stderr, /fail is not defined\n3 \| fail\(\)/);
 
   const left = pipe(folder, 'db.getSiblingDB("other").c.count()\nquit(3)\nprint("not reached")');
   assert.deepEqual([left.stdout, left.stderr, left.status], ['1\n', '', 3]);
+
+  const ignored = pipe(folder, 'var p = Promise.reject(new Error("late"))\nsleep(1)\n2');
+  assert.deepEqual([ignored.stdout, ignored.stderr, ignored.status], ['2\n', 'In a promise: Error: late\n', 1]);
 
   const broken = pipe(folder, 'print("not reached")\nf(]');
   assert.deepEqual([broken.stdout, broken.status], ['', 1]);

@@ -2,13 +2,14 @@
 
 /// <reference types="node" />
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { constants, homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { addAbortSignal } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Db, listDatabases, open } from '../entries/node.js';
+import { describe } from '../shell/error.js';
 import { Interrupted, isUnfinished, Shell, type ShellError } from '../shell/index.js';
 import { type Command, ENCRYPT, Exit, type Invocation } from './command.js';
 import { type Opened, withDatabase } from './database.js';
@@ -73,6 +74,15 @@ async function runShell({ db, isEncrypted }: Opened, { operands: [path], flags, 
   const run = (source: string) => shell.run(source, (error) => leaving.signal.aborted || report(error));
 
   signal.addEventListener('abort', () => leave(signal.reason.status));
+  // The reader has seen enough, as `head` does.
+  process.stdout.once('error', () => leave(128 + constants.signals.SIGPIPE));
+  // Node would end the process over a promise that typed code has left alone.
+  let hasRejected = false;
+  process.on('unhandledRejection', (cause) => {
+    if (cause instanceof Interrupted) return;
+    hasRejected = true;
+    write(process.stderr, `In a promise: ${describe(cause)}`);
+  });
 
   try {
     if (code === undefined && process.stdin.isTTY) {
@@ -83,9 +93,10 @@ async function runShell({ db, isEncrypted }: Opened, { operands: [path], flags, 
     const source = code ?? (await readText(addAbortSignal(signal, process.stdin)));
 
     const succeeded = await run(source);
-    while (shell.hasTimers) await sleep(TIMER_POLL_MS);
+    do await sleep(shell.hasTimers ? TIMER_POLL_MS : 0);
+    while (shell.hasTimers);
 
-    return leaving.signal.aborted ? leaving.signal.reason : succeeded ? Exit.Done : Exit.Failed;
+    return leaving.signal.aborted ? leaving.signal.reason : succeeded && !hasRejected ? Exit.Done : Exit.Failed;
   } finally {
     shell.interrupt();
     await Promise.all(others.map((other) => other.close()));

@@ -1,7 +1,7 @@
 // Stand-ins for the functions of JavaScript that take a callback, so that the callback may use the database.
 // Only calls in typed code reach them; no prototype is changed.
 
-import { type Any, type Callable, invoke, Pending, replace, Sequence } from './runtime.js';
+import { type Any, asTyped, type Callable, invoke, Pending, replace, Sequence } from './runtime.js';
 
 type Steps<T = unknown> = Generator<unknown, T, Any>;
 
@@ -135,6 +135,9 @@ export function installStandIns(): void {
   }
 
   const { call, apply, bind } = Function.prototype;
+  replace(Function.prototype.toString, function (this: Callable) {
+    return asTyped(String(this));
+  });
   replace(call, function (this: Callable, self, ...args) {
     return invoke(this, self, args);
   });

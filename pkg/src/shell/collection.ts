@@ -20,8 +20,12 @@ export const withCollections = <T extends object>(object: T, named: (name: strin
 export const TARGET: unique symbol = /* @__PURE__ */ Symbol();
 const NAME = /* @__PURE__ */ Symbol();
 
-/** A bare ObjectId stands for `{ _id }`, as in the classic shell. */
-const filterOf = (filter: Any): Document => (filter instanceof ObjectId ? { _id: filter } : (filter ?? {}));
+function filterOf(filter: Any): Document {
+  // As in the classic shell.
+  if (filter instanceof ObjectId) return { _id: filter };
+  // As text it reaches the engine, which says what to use instead.
+  return typeof filter?.$where === 'function' ? { ...filter, $where: String(filter.$where) } : (filter ?? {});
+}
 
 const updated = ({ acknowledged, upsertedId, matchedCount, modifiedCount, upsertedCount }: Document) => ({
   acknowledged,
@@ -236,7 +240,8 @@ export class Collection {
   }
 
   async findAndModify(options: Document): Promise<Document | null> {
-    return (await command(this, { findAndModify: this[NAME], ...options })).value;
+    const query = required(options?.query, 'findAndModify');
+    return (await command(this, { findAndModify: this[NAME], ...options, query })).value;
   }
 
   async bulkWrite(operations: Document[], options?: Document): Promise<Document> {

@@ -17,7 +17,7 @@ import {
   Timestamp,
   UUID,
 } from 'bson';
-import type { Any } from './runtime.js';
+import { type Any, asTyped } from './runtime.js';
 
 /** A function that stands for a class: `instanceof` and the static methods work. */
 function callable(type: Any, make: (...args: Any[]) => unknown = (...args) => new type(...args)) {
@@ -62,9 +62,10 @@ export function constructors(): Record<string, unknown> {
   );
   const int = callable(Int32, (value = 0) => new Int32(Number(wholeNumber(value, 32, 'NumberInt'))));
   const decimal = callable(Decimal128, (value = 0) => Decimal128.fromString(String(value)));
-  const plain = { ObjectId, UUID, Double, Binary, MinKey, MaxKey, Code, DBRef, BSONRegExp, BSONSymbol };
+  const plain = { ObjectId, UUID, Double, Binary, MinKey, MaxKey, DBRef, BSONRegExp, BSONSymbol };
   return {
     ...Object.fromEntries(Object.entries(plain).map(([name, type]) => [name, callable(type)])),
+    Code: callable(Code, (code, scope) => new Code(asTyped(String(code)), scope)),
     ISODate: callable(Date, isoDate),
     NumberLong: long,
     Long: long,

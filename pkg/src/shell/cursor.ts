@@ -174,6 +174,10 @@ export class Cursor extends Sequence {
     throw new TypeError('a cursor cannot be unpacked here; call toArray() on it first');
   }
 
+  toBSON(): never {
+    throw new TypeError('a cursor cannot be stored or matched; call toArray() on it first');
+  }
+
   [PRINTED](): string {
     return '[Cursor]';
   }

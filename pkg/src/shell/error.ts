@@ -36,7 +36,7 @@ export class ShellError extends Error {
 const EXCERPT_LEAD = 60;
 const EXCERPT_WIDTH = 110;
 
-function describe(thrown: unknown): string {
+export function describe(thrown: unknown): string {
   if (!(thrown instanceof Error)) return `Uncaught ${format([thrown]).slice(1, -1).trim()}`;
   const { name, message, codeName, errInfo } = thrown as Error & { codeName?: string; errInfo?: object };
   const details = errInfo ? `\nAdditional information: ${format(errInfo)}` : '';

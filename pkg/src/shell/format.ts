@@ -1,7 +1,7 @@
 // Values as text: `format` as mongosh prints them, and `tojson` as the classic shell did.
 
 import { inspect } from 'node-inspect-extracted';
-import type { Any } from './runtime.js';
+import { type Any, asTyped } from './runtime.js';
 import { isPlain } from './values.js';
 
 export interface FormatOptions {
@@ -112,7 +112,7 @@ const CLASSIC_DEPTH = 100;
 function classic(value: Any, indent: string | undefined, depth: number): string {
   if (depth > CLASSIC_DEPTH) throw new RangeError(`tojson: the value has a cycle, or over ${CLASSIC_DEPTH} levels`);
   if (typeof value === 'string') return JSON.stringify(value);
-  if (typeof value === 'function') return format(value);
+  if (typeof value === 'function') return asTyped(String(value));
   if (typeof value !== 'object' || value === null || value instanceof RegExp) return String(value);
   const text = value[PRINTED]?.() ?? literal(value, JSON.stringify);
   if (text !== undefined) return text.replace(/^\w+(?=\()/, (name: string) => CLASSIC_NAMES[name] ?? name);

@@ -3,7 +3,7 @@
 import { Code, type Document, Double } from 'bson';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { callOptions, type Target } from './context.js';
-import { type Any, type Callable, callBack } from './runtime.js';
+import { type Any, asTyped, type Callable, callBack } from './runtime.js';
 import { isPlain, mapLeaves, toExtendedJson } from './values.js';
 
 /** A key's values are reduced whenever this many have gathered, so that memory grows only with the keys. */
@@ -16,7 +16,7 @@ function refuseOthers(method: string, others: Document): void {
 /** Takes a function, or its text. */
 async function functionFrom({ context }: Target, value: unknown, name: string): Promise<Callable> {
   const text = value instanceof Code ? value.code : value;
-  const made = typeof text === 'string' ? await context.evaluate(`(${text}\n)`) : value;
+  const made = typeof text === 'string' ? await context.evaluate(`(${asTyped(text)}\n)`) : value;
   if (typeof made !== 'function') throw new MongoInvalidArgumentError(`'${name}' must be a function`);
   return made as Callable;
 }

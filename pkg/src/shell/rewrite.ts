@@ -6,7 +6,7 @@
 
 import type * as Ast from 'acorn';
 import type { Syntax } from './parse.js';
-import { FRAME as F, SCRIPT as S, type Site } from './runtime.js';
+import { FRAME as F, SCRIPT as S, type Site, SOURCE_MARK } from './runtime.js';
 import { STATICS } from './statics.js';
 
 type FunctionNode = Ast.FunctionDeclaration | Ast.FunctionExpression | Ast.ArrowFunctionExpression;
@@ -273,7 +273,7 @@ class Rewriter {
     return this.frameless(() => this.copy(node, (child) => (child === node.body ? this.body(node) : this.text(child))));
   }
 
-  private body({ body, params, async, type }: FunctionNode): string {
+  private body({ body, params, async, type, start, end }: FunctionNode): string {
     const context: Context = { kind: 'function', vars: new Set() };
     const statements: Syntax[] =
       body.type === 'BlockStatement'
@@ -284,8 +284,10 @@ class Rewriter {
     const repeated = params.flatMap(namesIn).filter((name) => context.vars.has(name));
     const args = [bodyArrow(text, repeated), `[${repeated}]`];
     if (!async && type !== 'ArrowFunctionExpression') args.push('new.target && (() => this)');
+    // For `asTyped`. It follows the `return`, and so never runs.
+    const typedText = `${SOURCE_MARK}${JSON.stringify(this.source.slice(start, end))}`;
     const isStrict = statements.some((node) => node.type === 'ExpressionStatement' && node.directive === 'use strict');
-    return `{ ${isStrict ? '"use strict"; ' : ''}return ${S}.${async ? 'enterAsync' : 'enter'}(${args}) }`;
+    return `{ ${isStrict ? '"use strict"; ' : ''}return ${S}.${async ? 'enterAsync' : 'enter'}(${args}); ${typedText} }`;
   }
 }
 

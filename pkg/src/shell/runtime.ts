@@ -15,6 +15,15 @@ export type Callable = (...args: Any[]) => Any;
 export const SCRIPT = '__shell';
 export const FRAME = '__shellFrame';
 
+/** In a rewritten function, what comes before its text as it was typed. */
+export const SOURCE_MARK = `\n${SCRIPT}Source = `;
+
+/** The text of a function as it was typed, from its text as it was rewritten. */
+export function asTyped(text: string): string {
+  const mark = text.lastIndexOf(SOURCE_MARK);
+  return mark < 0 || text.startsWith('class') ? text : JSON.parse(text.slice(mark + SOURCE_MARK.length, -1));
+}
+
 /** How long typed code runs before the page or the terminal gets a turn. */
 const TURN_MS = 25;
 const TICKS_PER_CLOCK_READING = 64;

@@ -9,7 +9,7 @@ import { constructors } from './constructors.js';
 import type { Context } from './context.js';
 import { Aggregation, Cursor, Find } from './cursor.js';
 import { Database, Mongo, SERVER_VERSION, Session } from './database.js';
-import { Interrupted, ShellError } from './error.js';
+import { describe, Interrupted, ShellError } from './error.js';
 import { type FormatOptions, format, tojson } from './format.js';
 import { helpOn } from './help.js';
 import { parse, type Syntax } from './parse.js';
@@ -235,7 +235,7 @@ export class Shell {
         } catch (cause) {
           clearInterval(timer);
           this.timers.delete(timer);
-          if (!(cause instanceof Interrupted)) this.print(`In a timer: ${new ShellError(cause, '', 0, 0).message}`);
+          if (!(cause instanceof Interrupted)) this.print(`In a timer: ${describe(cause)}`);
         }
       };
       const timer = (repeats ? setInterval : setTimeout)(fire, milliseconds);

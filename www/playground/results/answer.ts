@@ -20,7 +20,7 @@ export interface Answer {
   /** Set if the answer is itself a plan. */
   plan?: Document;
   isLoading?: boolean;
-  /** Reading failed or was stopped after these rows. */
+  /** These are only the first rows. */
   isCutShort?: boolean;
   /** New rows keep coming, at the end. */
   isEndless?: boolean;
@@ -32,6 +32,8 @@ export interface Answer {
 const FIRST_ROWS = 200;
 const PATIENCE_MS = 150;
 const ROWS_AT_A_TIME = 100_000;
+/** More would make a list taller than Firefox lets an element be. */
+const MAX_ROWS = 400_000;
 const FOLLOWED_ROWS = 10_000;
 
 /** With a `shell`, the first page is also printed by it, and the rest stays in the cursor for `it`. */
@@ -42,8 +44,9 @@ export async function readAnswer(cursor: Cursor, publish: (answer: Answer) => vo
   const printed = first.slice(0, shell?.pageSize ?? 0);
   const read = async (limit: number) => {
     const rows = printed.concat(await cursor.peek(limit + 1 - printed.length));
-    const more = rows.length > limit ? () => read(limit + ROWS_AT_A_TIME) : undefined;
-    publish({ rows: more ? rows.slice(0, limit) : rows, origin, text, more });
+    const isCutShort = rows.length > limit;
+    const more = isCutShort && limit < MAX_ROWS ? () => read(limit + ROWS_AT_A_TIME) : undefined;
+    publish({ rows: isCutShort ? rows.slice(0, limit) : rows, origin, text, isCutShort, more });
   };
   const early = setTimeout(publish, PATIENCE_MS, { rows: first, origin, text, isLoading: true });
   try {

@@ -1,5 +1,5 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
-import { memo, useRef } from 'react';
+import { type KeyboardEvent, memo, useRef } from 'react';
 import { toExtendedJson } from 'satcheldb/shell';
 import { type DocumentsProps, EditButton } from './rows';
 import { Coloured } from './value';
@@ -27,10 +27,16 @@ export function Json({ rows, fresh, onEdit }: DocumentsProps) {
     estimateSize: () => Math.min(USUAL_HEIGHT, Math.floor(MAX_TOTAL_HEIGHT / rows.length)),
     overscan: 2,
   });
+  // The browser would scroll to where the end was guessed to be.
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key !== 'End' && event.key !== 'Home') return;
+    event.preventDefault();
+    list.scrollToIndex(event.key === 'End' ? rows.length - 1 : 0);
+  }
   const items = list.getVirtualItems();
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard scrolls it
-    <section ref={scroller} className="rows json" aria-label="Documents" tabIndex={0}>
+    <section ref={scroller} className="rows json" aria-label="Documents" tabIndex={0} onKeyDown={onKeyDown}>
       <div style={{ height: list.getTotalSize() }}>
         <div style={{ height: items[0]?.start ?? 0 }} />
         {items.map(({ index }) => (

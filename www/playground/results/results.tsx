@@ -147,13 +147,13 @@ export function Results({ answer, look, note }: Props) {
         <span className="summary">
           {!plan && (
             <strong>
-              {isLoading ? 'Reading…' : `${more || isCutShort ? 'First ' : ''}${counted(rows.length, 'document')}`}
+              {isLoading ? 'Reading…' : `${isCutShort ? 'First ' : ''}${counted(rows.length, 'document')}`}
             </strong>
           )}
           {note}
         </span>
         {more && <Button onClick={() => more().catch(report)}>Read more</Button>}
-        {origin && !more && (
+        {origin && !isCutShort && !isLoading && (
           <Button
             icon={Radio}
             aria-pressed={isLive}

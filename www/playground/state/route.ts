@@ -26,6 +26,8 @@ export const linkWith = (code: string): string => new URL(`#/?${new URLSearchPar
 /** The code of a shared link, which is taken out of the address so that a reload keeps later edits. */
 export function takeSharedCode(): string | null {
   const code = new URLSearchParams(/\?.*/.exec(location.hash)?.[0]).get('code');
-  if (code !== null) history.replaceState(null, '', href());
+  if (code === null) return null;
+  history.replaceState(null, '', href());
+  route.set([]);
   return code;
 }

@@ -1,5 +1,6 @@
 // The page's shell: the editor's text, its history, and the output of the latest run.
 
+import { Text } from '@codemirror/state';
 import { Cursor, errorAt, format, Interrupted, isPlain, Shell, type ShellError } from 'satcheldb/shell';
 import { type Answer, follow, type Look, readAnswer } from '../results/answer';
 import { database, refreshNames, storedNames } from './databases';
@@ -125,8 +126,8 @@ async function view(value: unknown, publish: (answer: Answer) => void): Promise<
 async function execute(text: string, from: number, to: number): Promise<void> {
   // Blanks stand for what comes before, so that places and line numbers are the editor's.
   const source = text.slice(0, from).replace(/[^\n]/g, ' ') + text.slice(from, to);
-  const lineAt = (position: number) =>
-    text.trim().includes('\n') ? source.slice(0, position).split('\n').length : undefined;
+  const lines = text.trim().includes('\n') ? Text.of(text.split('\n')) : undefined;
+  const lineAt = (position: number) => lines?.lineAt(position).number;
   const { run } = output.get();
   const patch = (part: Partial<Output>) => output.get().run === run && output.patch(part);
   const started = performance.now();
