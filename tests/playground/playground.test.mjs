@@ -206,6 +206,12 @@ describe('the playground', () => {
       await visitor.press('Close');
     }
     assert.equal(await page.evaluate(() => globalThis.ran), undefined);
+
+    await visitor.run('db.getBucket("other").upload("note.txt", "hi")');
+    await visitor.go('#/files');
+    await visitor.choose('other');
+    await visitor.sees('note.txt', page.getByRole('listitem'));
+    await visitor.choose('fs');
   });
 
   step('a shared link fills the editor and does not run, even after a reload', async () => {

@@ -40,6 +40,7 @@ const PROGRAMS = [
   'tag = (s, v) => s[0] + v; [`a${id(1)}b${`${id(2)}`}`, tag`x${id(3)}`, 1 .toFixed(id(1)), (id(1), id(2)), id(0) || id(null) || id(4)]',
   'f = (a = Math.abs(-1), { b } = { b: 2 }) => ({ a, b }) /* c */; [f(), f.length, f.name] // end',
   'function f(a = () => 1) { return [a].map(b => "\\n" + b) } g = x => x; [f.toString(), g.toString()]',
+  'function down(n) { return n ? 1 + down(n - 1) : id(0) } down(5000)',
   'use = 1; show = { it: 2 }; it = 3; use + show.it + it',
   'slow = { toString() { let n = 0; for (let i = 0; i < 3e6; i++) n++; return "n" + n } }; slow + ""',
   'function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) } fib(22)',
@@ -117,13 +118,13 @@ test('an error points at its place', async (t) => {
     ['if (1) { db.c.findOne().total; 2 }', 'db.c.findOne().total;', /^TypeError/],
     ['1; earlier()', 'earlier()', /^TypeError/],
     ['throw { code: 1 }', 'throw { code: 1 }', /^Uncaught \{ code: 1 \}$/],
-    ['function deep() { deep() } deep()', 'deep', /^RangeError/],
+    ['function deep() { deep() } deep()', 'deep()', /^RangeError/],
     ['ISODate("2023-02-30")', 'ISODate("2023-02-30")', /not a valid ISODate/],
     ['NumberLong("12x")', 'NumberLong("12x")', /not a whole number/],
   ]) {
     const error = await shell.evaluate(source).then(assert.fail, (error) => error);
     assert.match(error.message, message);
-    if (place !== 'deep') assert.equal(source.slice(error.from, error.to), place);
+    assert.equal(source.slice(error.from, error.to), place);
   }
   const { line, column, excerpt } = await shell.evaluate('1\n  nothing.x').catch((error) => error);
   assert.deepEqual([line, column, excerpt], [2, 3, '2 |   nothing.x\n      ^^^^^^^']);

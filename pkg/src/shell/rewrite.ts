@@ -25,7 +25,7 @@ const TICK = `${step(`${F}.tick()`)};`;
 const ITEM = `${S}Item`;
 
 const bodyArrow = (statements: string, parameters: string[] = []) =>
-  `async (${[F, ...parameters]}) => { try { ${statements} } catch (${ITEM}) { ${F}.thrown = [${ITEM}]; ${F}.locate(${ITEM}) } finally { ${F}.leave() } }`;
+  `async (${[F, ...parameters]}) => { try { ${statements} } catch (${ITEM}) { ${F}.hasThrown = true; ${F}.thrown = ${ITEM}; ${F}.locate(${ITEM}) } finally { ${F}.leave() } }`;
 
 const isNode = (value: unknown): value is Syntax => typeof (value as Syntax | undefined)?.type === 'string';
 

@@ -30,6 +30,10 @@ const TICKS_PER_CLOCK_READING = 64;
 /** Code that cannot pause cannot be interrupted either, so it gets a limit. */
 const UNPAUSED_LIMIT_MS = 5000;
 
+/** A typed call takes several of the host's, so a deep one pauses now and then, which empties the host's stack. */
+const DEPTH_PER_STACK = 200;
+const MAX_DEPTH = 10_000;
+
 const CANNOT_WAIT =
   'the database cannot be used in a getter, a generator, a default value, a class field or a function that ' +
   'JavaScript calls by itself, such as toString; read into a variable first';
@@ -52,6 +56,8 @@ export const settled = (value: unknown): Any => (value instanceof Pending ? valu
 let isRunning = false;
 /** Whether the typed function that is about to start may give a Pending. */
 let isAwaited = false;
+/** That of the frame that took the latest step. */
+let depth = 0;
 let turnStart = 0;
 /** The host may want an answer at once, as from a getter in a document, so such a call gets a whole turn. */
 let hostCallStart = 0;
@@ -294,10 +300,13 @@ function requireTime(): void {
 class Frame {
   /** What the body returns. */
   result: unknown;
-  thrown: [unknown] | undefined;
+  /** Set by the body's `catch`, where a full stack may allow no call. */
+  hasThrown = false;
+  thrown: unknown;
   /** The index of the site that is running. */
   site = -1;
   private readonly signal: AbortSignal;
+  private readonly depth = isRunning ? depth + 1 : 1;
   private wasRunning = isRunning;
   private hasPaused = false;
   private hasLeft = false;
@@ -310,6 +319,7 @@ class Frame {
     private readonly script: Script,
     private readonly mayWait: boolean,
   ) {
+    if (this.depth > MAX_DEPTH) throw stackOverflow();
     this.signal = script.host.signal();
   }
 
@@ -321,13 +331,13 @@ class Frame {
     isRunning = this.wasRunning;
     if (this.hasPaused) return new Pending(finished.then(() => [this.outcome()]));
     // On a full stack, the body's own `catch` and `finally` can fail too.
-    if (this.thrown || !this.hasLeft) finished.catch(ignore);
-    if (!this.hasLeft) this.thrown ??= [new RangeError('Maximum call stack size exceeded')];
+    if (this.hasThrown || !this.hasLeft) finished.catch(ignore);
+    if (!this.hasLeft) throw stackOverflow();
     return this.outcome();
   }
 
   private outcome(): unknown {
-    if (this.thrown) throw this.thrown[0];
+    if (this.hasThrown) throw this.thrown;
     return this.result;
   }
 
@@ -364,6 +374,7 @@ class Frame {
   private begin(site: number): void {
     this.statement = this.site;
     this.site = site;
+    depth = this.depth;
     this.signal.throwIfAborted();
   }
 
@@ -400,6 +411,7 @@ class Frame {
   tick(): boolean {
     this.signal.throwIfAborted();
     this.value = undefined;
+    if (this.depth % DEPTH_PER_STACK === 0 && this.mayWait && !this.hasPaused) return true;
     if (++ticks % TICKS_PER_CLOCK_READING !== 0) return false;
     if (this.mayWait) return performance.now() - Math.max(turnStart, hostCallStart) > TURN_MS;
     requireTime();
@@ -427,6 +439,7 @@ class Frame {
 
   take(): unknown {
     isRunning = true;
+    depth = this.depth;
     if (this.hasFailed) {
       this.hasFailed = false;
       throw this.value;
@@ -437,4 +450,5 @@ class Frame {
   }
 }
 
+const stackOverflow = () => new RangeError('Maximum call stack size exceeded');
 const ignore = () => {};

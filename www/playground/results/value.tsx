@@ -1,6 +1,6 @@
 // One value on one line, coloured by its type. Everything here becomes text nodes, never markup.
 
-import { createContext, type ReactNode, useContext, useEffect, useState } from 'react';
+import { createContext, memo, type ReactNode, useContext, useEffect, useState } from 'react';
 import { Binary } from 'satcheldb';
 import { format, isPlain, literal } from 'satcheldb/shell';
 import { bytes } from '../units';
@@ -26,15 +26,18 @@ export const isNumeric = (value: unknown): boolean => typeof value === 'number' 
 export const dateText = (date: Date): string =>
   Number.isNaN(date.getTime()) ? String(date) : date.toISOString().replace('.000Z', 'Z');
 
-const quoted = (text: string) => format([text], { oneLine: true }).slice(2, -2);
+// Most text needs no escapes, and `format` is too slow for every cell of a scrolling list.
+const quoted = (text: string) =>
+  /['\\\p{C}]/u.test(text) ? format([text], { oneLine: true }).slice(2, -2) : `'${text}'`;
 const shortened = (text: string, room: number) => (text.length > room ? `${text.slice(0, room)}…` : text);
 
 /** The start of a value's text, found without walking all of a large one. */
 export function brief(value: unknown, room = MAX_CHARACTERS): string {
   if (typeof value === 'string') return quoted(shortened(value, Math.max(room, 1)));
+  if (Object(value) !== value) return String(value);
   if (value instanceof Date) return dateText(value);
   if (value instanceof Binary && value.length() > MAX_SHOWN_BYTES) return `Binary (${bytes(value.length())})`;
-  if (!isBranch(value)) return literal(value) ?? format(value ?? String(value), { oneLine: true });
+  if (!isBranch(value)) return literal(value) ?? format(value, { oneLine: true });
   const [open, close] = Array.isArray(value) ? '[]' : '{}';
   let inside = '';
   for (const name of Array.isArray(value) ? value.keys() : Object.keys(value)) {
@@ -104,7 +107,7 @@ interface ValueProps {
   isCell?: boolean;
 }
 
-export function Value({ value, field, isCell }: ValueProps) {
+export const Value = memo(({ value, field, isCell }: ValueProps) => {
   const lifetime = useContext(Lifetimes).get(field ?? '');
   const text = isCell ? cellText(value) : brief(value);
   if (isBranch(value))
@@ -129,4 +132,4 @@ export function Value({ value, field, isCell }: ValueProps) {
       <span className={className}>{text}</span>
     </>
   );
-}
+});

@@ -2,17 +2,18 @@ import { Download, Files, Trash2, Upload, X } from 'lucide-react';
 import { useState } from 'react';
 import type { GridFSFile } from 'satcheldb';
 import { useLiveQuery } from 'satcheldb/react';
-import { Button, Empty, FilePicker, Problem } from '../parts/controls';
+import { Button, Choice, Empty, FilePicker, Problem } from '../parts/controls';
 import { DatabasePicker } from '../parts/database-picker';
 import { confirmation, Dialog, useDialog } from '../parts/dialog';
 import { brief } from '../results/value';
+import { useCollections } from '../state/databases';
 import { report } from '../state/notices';
 import { save } from '../state/saving';
 import { currentDatabase } from '../state/session';
 import { useStore } from '../state/store';
 import { bytes } from '../units';
 import { Preview, Thumbnail } from './preview';
-import { bucketOf, upload, uploads } from './uploads';
+import { bucketNames, bucketOf, USUAL_BUCKET, upload, uploads } from './uploads';
 
 const PAGE = 48;
 
@@ -35,6 +36,10 @@ function Uploads() {
 
 export function FilesView() {
   const db = useStore(currentDatabase);
+  const chosen = useStore(bucketNames);
+  const bucket = chosen.get(db) ?? USUAL_BUCKET;
+  const stored = useCollections(db).data?.flatMap(({ name }) => /^(.+)\.chunks$/.exec(name)?.[1] ?? []) ?? [];
+  const buckets = [...new Set([USUAL_BUCKET, ...stored, bucket])];
   const [limit, setLimit] = useState(PAGE);
   const [dialog, openDialog] = useDialog();
   const newest = () =>
@@ -42,7 +47,7 @@ export function FilesView() {
       .find()
       .sort({ uploadDate: -1 })
       .limit(limit + 1);
-  const { data: files, error } = useLiveQuery(newest, [db, limit]);
+  const { data: files, error } = useLiveQuery(newest, [db, bucket, limit]);
 
   const download = (file: GridFSFile) =>
     bucketOf(db)
@@ -77,10 +82,21 @@ export function FilesView() {
           </FilePicker>
         </div>
       </header>
+      {buckets.length > 1 && (
+        <span className="inline">
+          Bucket{' '}
+          <Choice
+            label="Bucket"
+            value={bucket}
+            options={buckets.map((name) => [name, name] as const)}
+            onChange={(name) => bucketNames.set(new Map(chosen).set(db, name))}
+          />
+        </span>
+      )}
       <Uploads />
       <Problem>{error?.message}</Problem>
       {files?.length === 0 && (
-        <Empty icon={Files} title={`No files in ${db}`}>
+        <Empty icon={Files} title={`No files in ${db}.${bucket}`}>
           <p>Photos, sound and video can be previewed. They never leave this browser.</p>
         </Empty>
       )}

@@ -18,13 +18,18 @@ let nextId = 0;
 /** One at a time, so that many large files do not fill the memory. */
 let queue = Promise.resolve();
 
-export const bucketOf = (db: string): GridFSBucket => new GridFSBucket(database(db));
+export const USUAL_BUCKET = 'fs';
+/** The bucket that is shown, by database. */
+export const bucketNames = new Store<ReadonlyMap<string, string>>(new Map());
 
-async function send(db: string, { id, file, controller: { signal } }: Upload): Promise<void> {
+export const bucketOf = (db: string): GridFSBucket =>
+  new GridFSBucket(database(db), { bucketName: bucketNames.get().get(db) ?? USUAL_BUCKET });
+
+async function send(bucket: GridFSBucket, { id, file, controller: { signal } }: Upload): Promise<void> {
   const onProgress = ({ loaded }: { loaded: number }) =>
     uploads.set(uploads.get().map((other) => (other.id === id ? { ...other, loaded } : other)));
   try {
-    await bucketOf(db).upload(file.name, file, { signal, onProgress });
+    await bucket.upload(file.name, file, { signal, onProgress });
     await refreshNames();
   } catch (error) {
     if (!signal.aborted) report(`${file.name} was not stored: ${messageOf(error)}`);
@@ -33,10 +38,10 @@ async function send(db: string, { id, file, controller: { signal } }: Upload): P
 }
 
 export function upload(files: File[]): void {
-  const db = currentDatabase.get();
+  const bucket = bucketOf(currentDatabase.get());
   for (const file of files) {
     const added = { id: nextId++, file, loaded: 0, controller: new AbortController() };
     uploads.set([...uploads.get(), added]);
-    queue = queue.then(() => send(db, added));
+    queue = queue.then(() => send(bucket, added));
   }
 }
