@@ -191,8 +191,9 @@ impl IndexedDb {
             let outcome = self.attempt(batch).await?;
             match &outcome {
                 Ok(_) => self.deleted.note(&batch.deletes),
-                Err(error) if error.code() != Code::QuotaExceeded || self.deleted.is_empty() => {}
-                Err(_) if rounds < RECLAIM_ROUNDS && self.deleted.reclaim(self).await.is_ok() => {
+                Err(error) if error.code() != Code::QuotaExceeded => {}
+                // Firefox empties its journal after such a failure, so one more try is always worth it.
+                Err(_) if rounds == 0 || (rounds <= RECLAIM_ROUNDS && self.deleted.reclaim(self).await) => {
                     rounds += 1;
                     continue;
                 }
@@ -206,6 +207,12 @@ impl IndexedDb {
     async fn attempt(&self, batch: &Batch) -> Result<Result<Outcome>> {
         let (mut rival, mut adds) = (None, Vec::new());
         let mut issue = |store: &IdbObjectStore| {
+            // First, because WebKit never ends a transaction in which it refuses a Blob behind other requests.
+            for (key, record) in &batch.puts {
+                if let Record::Blob(blob) = record {
+                    store.put_with_key(&blob::to_js(&**blob), &copy(key))?;
+                }
+            }
             if let Some(fence) = &batch.fence {
                 rival = Some(store.get_key(&key_range(&fence.vacant)?)?);
             }
@@ -213,11 +220,9 @@ impl IndexedDb {
                 store.delete(&key_range(range)?)?;
             }
             for (key, record) in &batch.puts {
-                let value = match record {
-                    Record::Bytes(bytes) => copy(bytes),
-                    Record::Blob(blob) => blob::to_js(&**blob),
-                };
-                store.put_with_key(&value, &copy(key))?;
+                if let Record::Bytes(bytes) = record {
+                    store.put_with_key(&copy(bytes), &copy(key))?;
+                }
             }
             // Last, so that whatever cuts this short cannot store a revision without its pages.
             for (key, bytes) in batch.fence.iter().flat_map(|fence| &fence.adds) {
@@ -228,12 +233,15 @@ impl IndexedDb {
             Ok(batch.puts.is_empty() && batch.deletes.len() + adds.len() <= 1 || IS_CHROMIUM.with(bool::clone))
         };
         let finished = self.transact(Some(batch.durability), &mut issue).await?;
-        let is_taken = |add: &IdbRequest| matches!(add.error(), Ok(Some(error)) if error.name() == "ConstraintError");
+        // An abort fails every request that was left, which says nothing about the cause.
+        let mut refusals = adds.iter().filter_map(|add| add.error().ok().flatten());
+        let refusal = refusals.find(|error| error.name() != "AbortError");
         let has_rival = rival.is_some_and(|rival| rival.result().is_ok_and(|key| !key.is_undefined()));
-        Ok(match finished {
-            _ if adds.iter().any(is_taken) => Ok(Outcome::Lost),
-            Ok(()) => Ok(if has_rival { Outcome::Lost } else { Outcome::Won }),
-            Err(thrown) => Err(classify(&thrown, "write")),
+        Ok(match (refusal, finished) {
+            (Some(error), _) if error.name() == "ConstraintError" => Ok(Outcome::Lost),
+            (Some(error), _) => Err(classify(&error, "write")),
+            (None, Err(thrown)) => Err(classify(&thrown, "write")),
+            (None, Ok(())) => Ok(if has_rival { Outcome::Lost } else { Outcome::Won }),
         })
     }
 }

@@ -10,7 +10,6 @@ use std::ops::Range;
 
 use super::host::BrowserHost;
 use super::indexeddb::{IndexedDb, copy, create_and_delete, key_range};
-use crate::error::Result;
 use crate::store::{Durability, Key};
 
 const SCRATCH_DATABASE: &str = "satcheldb-scratch";
@@ -37,17 +36,18 @@ impl Deleted {
         all.drain(..excess);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
-    }
-
     pub fn forget(&self) {
         self.0.take();
     }
 
-    pub async fn reclaim(&self, database: &IndexedDb) -> Result<()> {
+    /// Says whether there may be more room now.
+    pub async fn reclaim(&self, database: &IndexedDb) -> bool {
         let ranges = self.0.borrow().clone();
-        create_and_delete(SCRATCH_DATABASE).await?;
+        if ranges.is_empty() {
+            return false;
+        }
+        // Firefox has no room for it, and no need.
+        let _ = create_and_delete(SCRATCH_DATABASE).await;
         for _ in 0..PASSES {
             let mut read = |store: &web_sys::IdbObjectStore| {
                 for (position, range) in ranges.iter().rev().enumerate() {
@@ -59,13 +59,12 @@ impl Deleted {
                 }
                 Ok(true)
             };
-            let _ = database.transact(None, &mut read).await?;
+            if database.transact(None, &mut read).await.is_err() {
+                return false;
+            }
         }
         BrowserHost::shared().sleep(SETTLE_MILLIS).await;
         // Usage is measured again after a write. No record has this key.
-        database
-            .transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).and(Ok(true)))
-            .await
-            .map(drop)
+        database.transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).and(Ok(true))).await.is_ok()
     }
 }

@@ -1,7 +1,7 @@
 // A tab that stops, for a while or for good, holds no other up.
 import assert from 'node:assert/strict';
 import { chromiumWithLifecycle } from './harness/puppeteer.mjs';
-import { chromiumOnly, documentsIn, sharedBrowser, test } from './support.mjs';
+import { chromiumOnly, documentsIn, kind, sharedBrowser, test } from './support.mjs';
 
 const AWAY = `<link rel="icon" href="data:,"><script>
   new BroadcastChannel('return').onmessage = () => history.back();
@@ -169,17 +169,19 @@ test('a page can enter the back/forward cache, and catches up when it returns', 
     globalThis.moments = { left: heard('left'), back: heard('back') };
   });
   const a = await another();
-  await a.run(async ({ c, record, announce, until }) => {
+  await a.run(async ({ c, record, announce, until }, kind) => {
     const seen = await record(c.find());
     await c.insertOne({ _id: 0, log: ['start'] });
     await until(() => seen.length === 2);
+    // Firefox decides before `pagehide`, so it caches only a page whose lease has run out.
+    if (kind === 'firefox') await until(async () => (await navigator.locks.query()).held.length === 0);
     addEventListener('pageshow', async () => {
       await until(() => seen.at(-1)[0].log.includes('b'));
       await c.updateOne({}, { $push: { log: 'a' } });
       announce('back');
     });
     setTimeout(() => location.assign('/away.html'), 100);
-  });
+  }, kind);
   await b.run(async () => void (await moments.left));
   assert.equal(await b.run(heldLocks), 0);
   // A message would evict the page. This one keeps it, as a browser that drops such messages does.

@@ -7,6 +7,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { webkitDriver } from '../../../scripts/setup.mjs';
 
 const START_ATTEMPTS = 300;
+/** How long one page's job may keep the driver from the others. */
+const TURN_MS = 500;
 
 async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');
@@ -40,26 +42,27 @@ class Page extends EventEmitter {
   async goto(url) {
     await this.command('POST', '/url', { url });
     await this.#execute(`
-      window.driven = { outcomes: {}, errors: [] };
+      window.driven = { jobs: {}, errors: [] };
       addEventListener('error', (event) => driven.errors.push(event.message));
       addEventListener('unhandledrejection', (event) => driven.errors.push(String(event.reason)));`);
   }
 
   async evaluate(job, argument) {
     const id = this.#jobs++;
-    const start = `(${job})(arguments[0])
+    const start = `driven.jobs[${id}] = (${job})(arguments[0])
       .then((value) => ({ value }), (error) => ({ error: String(error) }))
-      .then((outcome) => (driven.outcomes[${id}] = JSON.stringify(outcome)))`;
+      .then(JSON.stringify)`;
+    const ask = `Promise.race([driven.jobs[${id}], new Promise((resolve) => setTimeout(resolve, ${TURN_MS}))])
+      .then((outcome) => arguments[0]([outcome, driven.errors.splice(0)]))`;
     await this.#execute(start, argument);
     for (;;) {
-      const [outcome, errors] = await this.#execute(`return [driven.outcomes[${id}], driven.errors.splice(0)]`);
+      const [outcome, errors] = await this.command('POST', '/execute/async', { script: ask, args: [] });
       for (const message of errors) this.emit('pageerror', new Error(message));
       if (outcome) {
         const { value, error } = JSON.parse(outcome);
         if (error) throw new Error(error);
         return value;
       }
-      await sleep(25);
     }
   }
 
@@ -80,17 +83,19 @@ export async function webkit() {
       if (await send('GET', `${url}/status`).catch(() => sleep(100))) break;
     }
     const session = `${url}/session/${(await send('POST', `${url}/session`, { capabilities: {} })).sessionId}`;
-    let queue = Promise.resolve();
+    let [queue, current] = [Promise.resolve()];
     const inWindow = (handle) => (method, path, body) => {
-      const sent = queue
-        .then(() => send('POST', `${session}/window`, { handle }))
-        .then(() => send(method, session + path, body));
+      const sent = queue.then(async () => {
+        if (current !== handle) await send('POST', `${session}/window`, { handle });
+        current = handle;
+        return send(method, session + path, body);
+      });
       queue = sent.catch(() => {});
       return sent;
     };
     const inFirstWindow = inWindow(await send('GET', `${session}/window`));
     const context = Object.assign(new EventEmitter(), {
-      newPage: async () => new Page(inWindow((await inFirstWindow('POST', '/window/new', { type: 'tab' })).handle)),
+      newPage: async () => new Page(inWindow((await inFirstWindow('POST', '/window/new', { type: 'window' })).handle)),
       close: () => send('DELETE', session).finally(stop),
     });
     return { context, processIds: async () => [-driver.pid] };
