@@ -1,10 +1,13 @@
 //! The store against a plain map: seeded edits, scans, reopening and two tabs, through a tiny cache.
 
+mod support;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fastrand::Rng;
 use satcheldb::error::Code;
+use satcheldb::host::Host;
 use satcheldb::native::{SimulatedHost, SimulatedTabs};
 use satcheldb::store::{
     Draft, Freshness, KeyRange, MemoryBackend, Outcome, Record, Scan, Sharing, Store, TreeId, View,
@@ -199,4 +202,29 @@ fn a_damaged_or_missing_page_is_reported_and_the_rest_is_readable() {
             assert_eq!(view.get(TREES[0], b"b").await.unwrap().unwrap().value(), [2; 50_000]);
         });
     }
+}
+
+#[test]
+fn pages_that_a_dead_batch_adds_while_it_is_collected_are_deleted_later() {
+    let disk = support::disk::Disk::new(1);
+    let open = || Store::new(disk.host.clone(), disk.connection(), Sharing::With(SimulatedTabs::unconnected()), 1);
+    let (dying, other) = (open(), open());
+    disk.host.run(async {
+        for delay in 0..24 {
+            let mut draft = dying.begin().await.unwrap();
+            let mut spill = async |tree| {
+                draft.put(tree, b"key", b"value").await.unwrap();
+                draft.pace(1000).await.unwrap();
+            };
+            spill(TreeId(3)).await;
+            put(&other, b"key", &[delay]).await;
+            let spill_again = async {
+                disk.host.sleep(f64::from(delay / 3)).await;
+                spill(TreeId(4)).await
+            };
+            futures_util::future::join(other.collect(0), spill_again).await.0.unwrap();
+            other.collect(0).await.unwrap();
+            assert_eq!(page_keys(&disk.memory).len(), 0);
+        }
+    });
 }

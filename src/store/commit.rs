@@ -57,8 +57,8 @@ impl Store {
 
     async fn delete_batch(&self, batch: &OpenBatch) {
         let mut ranges = Vec::new();
-        batch.add_ranges(&mut ranges);
-        // If this fails, the batch's marker leads a later collection to it.
+        batch.add_ranges(batch.marker_range(), &mut ranges);
+        // If this fails, the batch's markers lead a later collection to it.
         let _ = garbage::delete(&self.pager, self.pager.connection.get(), &ranges).await;
     }
 

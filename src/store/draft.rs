@@ -29,6 +29,7 @@ pub struct Draft {
     pub(super) garbage: Garbage,
     pub(super) batch: OpenBatch,
     next_record: u32,
+    spills: u32,
     /// Sealed pages that are not yet in storage.
     pub(super) unsaved: Vec<(Key, Record)>,
     unsaved_bytes: usize,
@@ -76,6 +77,7 @@ impl Draft {
             garbage: Garbage::default(),
             batch: OpenBatch { id: view.host().random(), base: view.revision(), trees: Vec::new() },
             next_record: 0,
+            spills: 0,
             unsaved: Vec::new(),
             unsaved_bytes: 0,
             has_spilled: false,
@@ -276,7 +278,8 @@ impl Draft {
     /// Stores the sealed pages ahead of the commit.
     async fn spill(&mut self) -> Result<()> {
         let mut puts = std::mem::take(&mut self.unsaved);
-        puts.push(self.batch.marker());
+        puts.push(self.batch.marker(self.spills));
+        self.spills += 1;
         (self.unsaved_bytes, self.has_spilled) = (0, true);
         let batch = Batch { puts, durability: self.durability, ..Batch::default() };
         self.pager.write(self.base.connection, batch).await.map(drop)

@@ -70,8 +70,8 @@ fn read_trees(reader: &mut Reader) -> Option<Vec<TreeId>> {
     reader.list(|reader| reader.number().map(TreeId))
 }
 
-/// Pages that were written ahead of their commit. The commit deletes this marker; if another commit takes its
-/// revision, the marker stays and shows that the pages are dead.
+/// Pages that were written ahead of their commit. Each such write leaves a marker, which the commit deletes; if another
+/// commit takes its revision, the markers stay and show that the pages are dead.
 pub struct OpenBatch {
     pub id: u64,
     /// The revision that the commit builds on.
@@ -80,11 +80,12 @@ pub struct OpenBatch {
 }
 
 impl OpenBatch {
-    pub fn marker(&self) -> (Key, Record) {
+    pub fn marker(&self, number: u32) -> (Key, Record) {
         let mut bytes = Vec::new();
         put_varint(&mut bytes, self.base);
         write_trees(&mut bytes, &self.trees);
-        let (key, record) = record::seal(Kind::OpenBatch, &bytes, 0, record::open_batch_key(self.id));
+        let key = [&record::open_batch_key(self.id)[..], &number.to_be_bytes()].concat();
+        let (key, record) = record::seal(Kind::OpenBatch, &bytes, 0, key);
         (key, Record::Bytes(record))
     }
 
@@ -99,18 +100,22 @@ impl OpenBatch {
         record::starting_with(record::open_batch_key(self.id))
     }
 
-    /// The marker comes last, so that deleting can be cut short anywhere.
-    pub fn add_ranges(&self, ranges: &mut Vec<Range<Key>>) {
+    /// The markers come last, so that deleting can be cut short anywhere.
+    pub fn add_ranges(&self, markers: Range<Key>, ranges: &mut Vec<Range<Key>>) {
         let trees = self.trees.iter().copied().chain(self.trees.iter().filter_map(|tree| tree.mirror()));
         ranges.extend(trees.map(|tree| record::batch_keys(tree, self.id)));
-        ranges.push(self.marker_range());
+        ranges.push(markers);
     }
 
-    /// The batches that can never be committed, given that `revision` was stored before this call.
-    pub async fn dead(pager: &Pager, revision: u64) -> Result<Vec<OpenBatch>> {
-        let markers = pager.backend.scan(record::open_batch_keys()).await?;
-        let batches = markers.iter().filter_map(|(key, marker)| OpenBatch::from_marker(key, marker));
-        Ok(batches.filter(|batch| batch.base < revision).collect())
+    /// Adds the batches that can never be committed, given that `revision` was stored before this call.
+    pub async fn add_dead(pager: &Pager, revision: u64, ranges: &mut Vec<Range<Key>>) -> Result<()> {
+        for (key, marker) in pager.backend.scan(record::open_batch_keys()).await? {
+            // Only this marker goes: the batch's tab may not know yet that it is dead, and write to further trees.
+            if let Some(batch) = OpenBatch::from_marker(&key, &marker).filter(|batch| batch.base < revision) {
+                batch.add_ranges(record::starting_with(key), ranges);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -117,9 +117,7 @@ impl Store {
         let (collectable, mut ranges) = (self.collectable(grace), Vec::new());
         collectable.iter().for_each(|garbage| garbage.add_ranges(&mut ranges));
         let (revision, connection) = self.position();
-        for batch in OpenBatch::dead(&self.pager, revision).await? {
-            batch.add_ranges(&mut ranges);
-        }
+        OpenBatch::add_dead(&self.pager, revision, &mut ranges).await?;
         garbage::delete(&self.pager, connection, &ranges).await?;
         if let Some(last) = collectable.last().filter(|_| self.position().1 == connection) {
             self.collected_through.set(last.revision);

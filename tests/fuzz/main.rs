@@ -131,7 +131,7 @@ fn within_limits(name: String, work: impl FnOnce() + Send + 'static) -> bool {
 fn no_seed_fails() {
     let minutes = std::env::var("SATCHEL_FUZZ_MINUTES").map(|minutes| minutes.parse::<f64>().unwrap());
     let (began, mut failed, mut slowest, mut seeds) = (ProcessTime::now(), Vec::new(), (Duration::ZERO, 0), 0);
-    for seed in support::seeds("SATCHEL_FUZZ", 0..if minutes.is_ok() { u64::MAX } else { 600 }) {
+    for seed in support::seeds("SATCHEL_FUZZ", 0..if minutes.is_ok() { u64::MAX } else { 3000 }) {
         if minutes.as_ref().is_ok_and(|minutes| began.elapsed().as_secs_f64() > 60.0 * minutes) {
             break;
         }
