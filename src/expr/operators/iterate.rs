@@ -53,7 +53,7 @@ fn map<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn filter<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(input) = call.array(INPUT, 28651)? else { return NULL };
-    let limit = call.present(EXTRA)?;
+    let limit = if input.is_empty() { None } else { call.present(EXTRA)? };
     let mut room = if limit.is_some() { call.to_int(limit, [327391; 2])? } else { i32::MAX };
     if room < 1 {
         return Err(call.wrong(327392, "a positive limit", limit));
