@@ -19,9 +19,15 @@ const tester = await Tester.start(options['exact-codes'] ? { exactCodes: true } 
 
 const wanted = ({ kind }) => options.kind?.split(',').includes(kind) ?? true;
 let [number, shown] = [Number(options.seed), 0];
+// A terminated run still ends its round, stops mongod and reports.
+let isStopped = false;
+process.once('SIGTERM', () => {
+  isStopped = true;
+});
 try {
-  for (; tester.total('cases') < Number(options.cases) && shown < Number(options.show); number++) {
+  for (; !isStopped && tester.total('cases') < Number(options.cases) && shown < Number(options.show); number++) {
     const found = [];
+    if (process.stderr.isTTY) process.stderr.write(`${tester.total('cases')} cases\r`);
     for await (const disagreement of tester.run(number, wanted)) found.push(disagreement);
     for (const disagreement of found.slice(0, Number(options.show) - shown)) {
       const small = await tester.minimize(disagreement);
