@@ -1,7 +1,7 @@
 // One HTTP server for both clients, on the same MongoDB.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { createSyncHandler, toNodeHandler } from 'satcheldb/server';
+import { createSyncHandler, toNodeHandler } from '../../pkg/dist/server.js';
 
 /** The cheapest pull that RxDB can have: one range of the _id index, with no filter, timestamps or tombstones. */
 async function pullForRxdb(db, query) {

@@ -52,8 +52,10 @@ export const SHARDS = ['shard1', 'shard2'];
  * @returns {Promise<Deployment>}
  */
 export async function startCluster() {
-  // A change stream through mongos moves at the pace of the quietest shard.
-  const start = (name, role) => startReplicaSet({ name, args: [role, '--setParameter', 'periodicNoopIntervalSecs=1'] });
+  // A change stream through mongos moves at the pace of the quietest shard. A chunk moves once transactions have ended.
+  const parameters = ['periodicNoopIntervalSecs=1', 'migrationLockAcquisitionMaxWaitMS=30000'];
+  const args = parameters.flatMap((parameter) => ['--setParameter', parameter]);
+  const start = (name, role) => startReplicaSet({ name, args: [role, ...args] });
   const sets = await Promise.all([start('config', '--configsvr'), ...SHARDS.map((name) => start(name, '--shardsvr'))]);
   const [config, ...shards] = sets.map(({ servers }) => servers[0]);
   const mongos = await startMongod(['--configdb', `config/${config.host}`], { program: 'mongos' });

@@ -24,9 +24,14 @@ async function setUp(t, notes, grants = ownThings) {
   return { db, site, ann, bob, notes: db.collection('notes') };
 }
 
+/** Stands for the latest date of BSON, which JavaScript cannot express. */
+const FAR_FUTURE = new Date(0x0123456789ab);
+const encode = (doc) =>
+  Buffer.from(Buffer.from(serialize(doc)).toString('hex').replace('ab89674523010000', 'ffffffffffffff7f'), 'hex');
+
 /** A request as a client would make it. */
 async function post(site, user, header, writes = []) {
-  const body = Buffer.concat([{ protocol: 1, client: 'c', user, ...header }, ...writes].map((doc) => serialize(doc)));
+  const body = Buffer.concat([{ protocol: 1, client: 'c', user, ...header }, ...writes].map(encode));
   const headers = { authorization: user, 'content-type': 'application/bson' };
   const response = await fetch(site.url, { method: 'POST', headers, body });
   const bytes = Buffer.from(await response.arrayBuffer());
@@ -253,10 +258,11 @@ test('only known operators on single ids pass, within limits', slow, async (t) =
     { id: 1, replace: { $set: { x: 1 } }, base: { _id: 1, owner: 'ann', list: [1] } },
     { id: 1, update: { $set: 1 } },
     { id: 1, insert: { owner: 'ann' } },
+    { id: 1, update: { $set: { at: FAR_FUTURE } } },
   ]);
   assert.deepEqual(
     answers.map((reason) => reason?.code),
-    [47, 2, 2, 2, 2, 2, 2, 2, 9, 2],
+    [47, 2, 2, 2, 2, 2, 2, 2, 9, 2, 2],
   );
   assert.deepEqual(await contents(db, 'notes'), before);
 

@@ -34,7 +34,6 @@ export interface SyncHandler<Context = unknown> {
 
 /** The largest transaction that the engine allows, and a header. */
 const MAX_REQUEST_BYTES = 41 << 20;
-const MAX_HEADER_BYTES = 1 << 20;
 const MAX_WRITES = 5000;
 const MAX_COLLECTIONS = 1000;
 
@@ -82,7 +81,7 @@ async function readBody(request: Request): Promise<[Exact, Write[]]> {
       }
     }
     const [first, ...writes] = split(Buffer.concat(parts));
-    const header = exact(need(first, first?.length <= MAX_HEADER_BYTES, 'a header of at most 1 MB'));
+    const header = exact(need(first, first !== undefined, 'a header'));
     if (writes.length > MAX_WRITES) throw new HttpError(413, `a request may hold at most ${MAX_WRITES} writes`);
     const after = count(header, 'after', 0);
     return [header, writes.map((bytes, i) => new Write(bytes, after + 1 + i))];

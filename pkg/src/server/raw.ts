@@ -7,7 +7,8 @@ import { Tag } from '../bson/tags.js';
 /** A document that the driver writes as the bytes that it came from. */
 export type Exact = Map<string, unknown>;
 
-const MAX_DEPTH = 150;
+/** Deeper than anything that MongoDB stores. */
+const MAX_DEPTH = 200;
 const KEEP_TYPES = { promoteValues: false, bsonRegExp: true };
 
 export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

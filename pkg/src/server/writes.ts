@@ -38,6 +38,12 @@ function checkConditions(value: unknown): void {
   }
 }
 
+/** The driver would store such a date as 1970. */
+function holdsInvalidDate(value: unknown): boolean {
+  if (value instanceof Map || Array.isArray(value)) return [...value.values()].some(holdsInvalidDate);
+  return value instanceof Date && Number.isNaN(value.getTime());
+}
+
 export function checkId(id: unknown): unknown {
   if (id === undefined || Array.isArray(id) || id instanceof BSONRegExp) throw invalid('this value cannot be an id');
   return id;
@@ -82,6 +88,9 @@ export class Write {
       if (whole && whole.keys().next().value !== '_id') throw invalid('a document must start with its _id');
     }
     const update = this.document('update');
+    if (holdsInvalidDate([this.document('insert'), this.document('replace'), update])) {
+      throw invalid("a date beyond JavaScript's range cannot be synced");
+    }
     if (update?.size === 0) throw invalid('an update needs an operator');
     for (const name of update?.keys() ?? []) {
       if (!UPDATE_OPERATORS.includes(name)) throw invalid(`${name.slice(0, 40)} cannot be synced`);
