@@ -56,7 +56,7 @@ async fn edit(draft: &mut Draft, models: &mut [Model; 2], rng: &mut Rng, prefix:
 
 async fn check(view: &View, tree: TreeId, model: &Model, rng: &mut Rng, prefix: usize) {
     assert_eq!(view.count(tree), model.len() as u64);
-    assert_eq!(view.bytes(tree), model.iter().map(|(key, value)| (key.len() + value.len()) as u64).sum());
+    assert_eq!(view.bytes(tree), model.iter().map(|(key, value)| (key.len() + value.len()) as u64).sum::<u64>());
     let key = random_key(rng, prefix);
     assert!(view.get(tree, &key).await.unwrap().as_ref().map(|entry| entry.value()) == model.get(&key).map(|v| &v[..]));
     let rank = rng.usize(..=model.len());
