@@ -23,7 +23,7 @@ use super::blob::{self, JsBlob};
 use super::held::Held;
 use super::host::within;
 use super::js::{Listener, first_of, global, object, property, text_of};
-use super::reclaim::Deleted;
+use super::reclaim::{Deleted, delete_nothing};
 use crate::error::{Code, Error, Result};
 use crate::store::{Backend, Batch, Durability, Key, Keyed, Outcome, Record};
 use crate::{bail, error};
@@ -191,13 +191,26 @@ impl IndexedDb {
             let outcome = self.attempt(batch).await?;
             match &outcome {
                 Ok(_) => self.deleted.note(&batch.deletes),
-                Err(error) if error.code() != Code::QuotaExceeded => {}
-                // Firefox empties its journal after such a failure, so one more try is always worth it.
-                Err(_) if rounds == 0 || (rounds <= RECLAIM_ROUNDS && self.deleted.reclaim(self).await) => {
+                // Firefox lifts the quota for the next transaction, if that only deletes.
+                Err(error)
+                    if error.code() == Code::QuotaExceeded
+                        && rounds == 0
+                        && batch.puts.is_empty()
+                        && batch.fence.is_none() =>
+                {
                     rounds += 1;
                     continue;
                 }
-                Err(_) => self.deleted.forget(),
+                Err(error) if error.code() == Code::QuotaExceeded => {
+                    let may_fit = delete_nothing(self).await
+                        && (rounds == 0 || (rounds <= RECLAIM_ROUNDS && self.deleted.reclaim(self, rounds).await));
+                    if may_fit {
+                        rounds += 1;
+                        continue;
+                    }
+                    self.deleted.forget();
+                }
+                Err(_) => {}
             }
             return Ok(outcome);
         }

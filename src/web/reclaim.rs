@@ -21,7 +21,7 @@ const PASSES: usize = 10;
 const PLACES: usize = 4;
 const LOOKUPS_PER_PLACE: usize = 32;
 
-/// Compaction runs in the background, and nothing says when it has ended.
+/// Compaction runs in the background, and nothing says when it has ended. Each round waits longer.
 const SETTLE_MILLIS: f64 = 50.0;
 
 /// The latest ranges that were deleted, whose room may still be taken.
@@ -41,7 +41,7 @@ impl Deleted {
     }
 
     /// Says whether there may be more room now.
-    pub async fn reclaim(&self, database: &IndexedDb) -> bool {
+    pub async fn reclaim(&self, database: &IndexedDb, round: usize) -> bool {
         let ranges = self.0.borrow().clone();
         if ranges.is_empty() {
             return false;
@@ -63,8 +63,14 @@ impl Deleted {
                 return false;
             }
         }
-        BrowserHost::shared().sleep(SETTLE_MILLIS).await;
-        // Usage is measured again after a write. No record has this key.
-        database.transact(Some(Durability::Relaxed), &mut |store| store.delete(&copy(&[0])).and(Ok(true))).await.is_ok()
+        BrowserHost::shared().sleep(SETTLE_MILLIS * (round * round) as f64).await;
+        delete_nothing(database).await
     }
+}
+
+/// After this Chromium measures usage again. And Firefox allows only deletes in the transaction that follows a quota
+/// error, which it ends by emptying its journal. Says whether it worked.
+pub async fn delete_nothing(database: &IndexedDb) -> bool {
+    let mut delete = |store: &web_sys::IdbObjectStore| store.delete(&copy(&[0])).and(Ok(true));
+    database.transact(Some(Durability::Relaxed), &mut delete).await.is_ok()
 }

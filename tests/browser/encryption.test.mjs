@@ -134,7 +134,7 @@ test('a file that was tampered with is refused, and the others are readable', as
 test('after storage is cleared, a handle goes on encrypting', async () => {
   const [a, b] = await tabs(2);
   await a.run(create, 1);
-  await b.run(({ deleteDatabase, name }) => deleteDatabase(name));
+  await b.run(({ deleteDatabase, name }) => deleteDatabase(name, { force: true }));
   await a.run(() => vault.collection('c').insertOne({ _id: 2 }));
   assert.deepEqual([await b.run(tryWith, null), await b.run(tryWith, 1)], ['MongoKeyRequiredError', [2]]);
 });

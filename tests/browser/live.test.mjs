@@ -5,7 +5,8 @@ import { documentsIn, sharedBrowser, test } from './support.mjs';
 
 const { tabs, another } = await sharedBrowser();
 
-const emitted = (tab, count) => tab.run(({ until }, count) => until(() => seen.length >= count && seen), count);
+const emitted = (tab, count) =>
+  tab.run(({ until }, count) => until(() => seen.length >= count && JSON.parse(JSON.stringify(seen))), count);
 
 test("a live query emits once for each of another tab's commits that changes it", async () => {
   const [watcher, writer] = await tabs(2);
