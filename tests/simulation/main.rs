@@ -115,7 +115,7 @@ async fn check_what_is_stored(disk: &Rc<Disk>, users: &Users) {
     let is_of_collection = |key: &Vec<u8>| key[1..5] >= 16_u32.to_be_bytes()[..];
     let mut leaked = disk.keys(&[PAGE]);
     leaked.retain(|key| is_of_collection(key) && !disk.keys_read.borrow().contains(key));
-    leaked.retain(|key| !disk.keys_of_losers.borrow().contains(key));
+    leaked.retain(|key| !disk.batches_of_losers.borrow().contains(&key[5..13]));
     leaked.extend(disk.keys(&[OPEN_BATCH]));
     assert!(leaked.is_empty(), "these records are leaked: {leaked:02x?}");
 }

@@ -45,8 +45,8 @@ pub struct Disk {
     /// How often each kind of thing has happened.
     pub tally: RefCell<BTreeMap<&'static str, u64>>,
     pub keys_read: RefCell<BTreeSet<Key>>,
-    /// Stored by commits that lost, and that only their own tab knows to delete.
-    pub keys_of_losers: RefCell<BTreeSet<Key>>,
+    /// Of commits that were stored although they lost. Only their own tab knows to delete their pages.
+    pub batches_of_losers: RefCell<BTreeSet<Vec<u8>>>,
 }
 
 pub fn size(record: &Record) -> usize {
@@ -68,7 +68,7 @@ impl Disk {
             generation: Cell::new(1),
             tally: RefCell::default(),
             keys_read: RefCell::default(),
-            keys_of_losers: RefCell::default(),
+            batches_of_losers: RefCell::default(),
         })
     }
 
@@ -115,8 +115,10 @@ impl Disk {
             self.note("writes over quota");
             return Err(error!(QuotaExceeded, "the quota is used up"));
         }
-        let keys: Vec<_> = batch.puts.iter().map(|(key, _)| key.clone()).collect();
-        if keys.iter().any(|key| key[0] == OPEN_BATCH) {
+        let pages = batch.puts.iter().filter(|(key, _)| key[0] == PAGE).map(|(key, _)| &key[5..13]);
+        let markers = batch.deletes.iter().filter(|keys| keys.start[0] == OPEN_BATCH).map(|keys| &keys.start[1..9]);
+        let id = pages.chain(markers).next().map(<[u8]>::to_vec);
+        if batch.puts.iter().any(|(key, _)| key[0] == OPEN_BATCH) {
             self.note("spills");
         }
         let mut is_taken = false;
@@ -132,7 +134,7 @@ impl Disk {
         let outcome = self.memory.write(batch).now_or_never().unwrap()?;
         if outcome == Outcome::Lost && !is_taken {
             self.note("commits fenced by a later revision");
-            self.keys_of_losers.borrow_mut().extend(keys);
+            self.batches_of_losers.borrow_mut().extend(id);
         } else if is_taken {
             self.note("commits fenced by their own revision");
         }
