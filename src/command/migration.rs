@@ -22,16 +22,18 @@ const LONGEST_CLAIM_MILLIS: i64 = 60_000;
 /// Writes that touch none of the app's data, and the one that mends the page with the version.
 const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload", "repairDatabase"];
 
+type Listener = Rc<dyn Fn(Error)>;
+
 #[derive(Default)]
 pub struct Versions {
     /// For commands without a `codeVersion`: what this engine first found, or the newest that code here has named.
     assumed: Cell<Option<i64>>,
-    on_outdated_write: RefCell<Option<Rc<dyn Fn(Error)>>>,
+    on_outdated_write: RefCell<Option<Listener>>,
 }
 
 impl Engine {
     /// Tells `listener` of each write that is refused for its version. It must not call the engine before it returns.
-    pub fn on_outdated_write(&self, listener: Rc<dyn Fn(Error)>) {
+    pub fn on_outdated_write(&self, listener: Listener) {
         self.versions.on_outdated_write.replace(Some(listener));
     }
 }

@@ -54,7 +54,7 @@ export function requireIndexedDB(): void {
   try {
     if (globalThis.indexedDB) return;
   } catch {
-    // Where storage is denied, some browsers throw and others give null.
+    // Where storage is denied, reading it may throw.
   }
   const problem =
     'indexedDB' in globalThis
