@@ -31,7 +31,7 @@ test('opening and one indexed find read as little of 500,000 documents as of 1,0
   });
   t.diagnostic(JSON.stringify({ small, large }));
   // Each tree is a level deeper.
-  assert.ok(large.records <= small.records + 6 && large.bytes < 300_000);
+  assert.ok(large.transactions <= small.transactions + 3 && large.bytes < 300_000);
 });
 
 test('opening 100 collections of 3 indexes reads as little as opening one', async (t) => {
@@ -75,7 +75,7 @@ test('stored bytes stay bounded while 1,000 documents come and go 50 times', asy
 test('reading all of 200 MB keeps memory near the cache budget', async (t) => {
   const [writer] = await tabs(1);
   await writer.run(async ({ open, name, range, noise }) => {
-    const db = open(name, { cacheBytes: 32 << 20 });
+    const db = open(`${name}-large`, { cacheBytes: 32 << 20 });
     const data = noise(4000);
     for (let first = 0; first < 50_000; first += 1000) {
       await db.collection('c').insertMany(range(1000, (i) => ({ _id: first + i, data })));
@@ -85,7 +85,7 @@ test('reading all of 200 MB keeps memory near the cache budget', async (t) => {
   await writer.close();
   const { count, memory } = await (await another()).run(async ({ open, name, watchWasm }) => {
     const wasm = watchWasm();
-    const c = open(name, { cacheBytes: 32 << 20 }).collection('c');
+    const c = open(`${name}-large`, { cacheBytes: 32 << 20 }).collection('c');
     let count = (await c.findOne({ _id: 1 }))._id - 1;
     for await (const _ of c.find()) count++;
     return { count, memory: wasm.memory.buffer.byteLength };
