@@ -37,7 +37,8 @@ const TRANSACTION_TIMEOUT_SECONDS: u32 = 30;
 /// How often a write that does not fit is tried again, while deleted records may be what takes the room.
 const RECLAIM_ROUNDS: usize = 3;
 
-const DENIED: &str = "; this page or frame is not allowed to store data";
+const DENIED: &str = "; this page or frame is not allowed to store data: give a sandboxed frame allow-same-origin, \
+    allow site data, or use storage: 'memory'";
 
 type Thrown<T> = std::result::Result<T, JsValue>;
 
