@@ -83,7 +83,7 @@ test('a frame that denies storage gets an error that says what to change, and ca
     '/index.html': '<script src="/job.js"></script>',
     '/job.js': await bundled(await apps(), JOB, { format: 'iife' }),
   });
-  assert.match(await page.evaluate(() => job()), /not allowed to store data/);
+  assert.match(await page.evaluate(() => job()), /not allowed to store data.*allow-same-origin/);
   assert.deepEqual(await page.evaluate(() => job({ storage: 'memory' })), SMALL_JOB);
 });
 
