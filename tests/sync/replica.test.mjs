@@ -418,7 +418,8 @@ test('a copy of a database loses no writes to its original', slow, async (t) => 
 });
 
 test('a collection that is added later, or dropped on the server, follows', slow, async (t) => {
-  const { db, site, notes } = await setUp(t, [{ _id: 1 }]);
+  // A request that meets the drop half done fails, and is tried again.
+  const { db, site, notes } = await setUp(t, [{ _id: 1 }], { expectsFaults: true });
   await db.collection('other').insertOne({ _id: 2 });
   const device = site.device(['notes']);
   await device.reaches('idle');
