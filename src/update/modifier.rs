@@ -86,7 +86,10 @@ impl Modifier {
             Modifier::Set(value) => Some(value.value()),
             Modifier::SetOnInsert(value) if target.inserting => Some(value.value()),
             Modifier::SetOnInsert(_) => present,
-            Modifier::Unset => present.filter(|_| target.is_item).map(|_| Value::Null),
+            Modifier::Unset => present.filter(|_| target.is_item).map(|_| {
+                target.rewrote.set(true);
+                Value::Null
+            }),
             Modifier::MoveFrom(source) => moved_value(source, target)?.or(present),
             Modifier::Inc(step) if present.is_none() => Some((*step).into()),
             Modifier::Inc(step) => Some(calculate("$inc", Number::checked_add, *step, target)?),

@@ -162,7 +162,8 @@ impl TextIndex {
     /// Every token of a document, with the server's score: repeats count less and less, and short strings more.
     pub(super) fn scores(&self, doc: Doc) -> Result<Vec<(Box<str>, Scores)>> {
         let mut places: FxHashMap<Box<str>, usize> = FxHashMap::default();
-        let (mut scores, mut counts, mut found): (Vec<(Box<str>, Scores)>, Vec<u32>, Vec<usize>) = Default::default();
+        let mut scores: Vec<(Box<str>, Scores)> = Vec::new();
+        let (mut counts, mut found) = (Vec::<u32>::new(), Vec::<usize>::new());
         self.each_string(doc, &mut |text, language, weight| {
             for side in 0..2 {
                 let mut count = |token: &str| {

@@ -152,11 +152,13 @@ impl TextQuery {
             );
         }
         let (mut has_term, mut is_excluded, mut folded) = ([false; 2], false, String::new());
+        let is_sensitive = self.sensitivity != Sensitivity::default();
         let mut missing: Vec<_> = phrases[0].iter().collect();
         index.each_string(doc, &mut |text, language, _| {
-            // A stop word finds nothing, but a query in another language can exclude by one.
+            // A stop word finds nothing. A query in another language can still exclude by one, or confirm by one
+            // a sensitive match that the index has found.
             for (side, listed) in listed.iter().enumerate().filter(|(_, listed)| !listed.is_empty()) {
-                stems(text, language, self.sensitivity, side == 1, &mut |term| {
+                stems(text, language, self.sensitivity, side == 1 || is_sensitive, &mut |term| {
                     has_term[side] |= listed.binary_search_by(|known| known[..].cmp(term.as_bytes())).is_ok();
                 });
             }
@@ -168,7 +170,10 @@ impl TextQuery {
             missing.retain(|phrase| !has_phrase(phrase));
             is_excluded |= phrases[1].iter().any(has_phrase);
         })?;
-        Ok(has_term == [true, false] && missing.is_empty() && !is_excluded)
+        Ok(has_term == [true, false]
+            && missing.is_empty()
+            && !is_excluded
+            && (!is_sensitive || self.score(doc)?.is_some()))
     }
 
     /// The `textScore` of a document that was not found through the index.
