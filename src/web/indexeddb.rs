@@ -34,7 +34,7 @@ const STORE: &str = "records";
 const OPEN_TIMEOUT_SECONDS: u32 = 10;
 const TRANSACTION_TIMEOUT_SECONDS: u32 = 30;
 
-/// How often a write that does not fit is tried again, while deleted records may be what takes the room.
+/// How often a write that does not fit is tried again after reclaiming room.
 const RECLAIM_ROUNDS: usize = 3;
 
 const DENIED: &str = "; this page or frame is not allowed to store data: give a sandboxed frame allow-same-origin, \
@@ -204,12 +204,12 @@ impl IndexedDb {
                 }
                 Err(error) if error.code() == Code::QuotaExceeded => {
                     let may_fit = delete_nothing(self).await
-                        && (rounds == 0 || (rounds <= RECLAIM_ROUNDS && self.deleted.reclaim(self, rounds).await));
+                        && (rounds == 0
+                            || (rounds <= RECLAIM_ROUNDS && self.deleted.reclaim(self, batch, rounds).await));
                     if may_fit {
                         rounds += 1;
                         continue;
                     }
-                    self.deleted.forget();
                 }
                 Err(_) => {}
             }

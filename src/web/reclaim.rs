@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use super::host::BrowserHost;
 use super::indexeddb::{IndexedDb, copy, create_and_delete, key_range};
-use crate::store::{Durability, Key};
+use crate::store::{Batch, Durability, Key};
 
 const SCRATCH_DATABASE: &str = "satcheldb-scratch";
 
@@ -36,16 +36,11 @@ impl Deleted {
         all.drain(..excess);
     }
 
-    pub fn forget(&self) {
-        self.0.take();
-    }
-
     /// Says whether there may be more room now.
-    pub async fn reclaim(&self, database: &IndexedDb, round: usize) -> bool {
-        let ranges = self.0.borrow().clone();
-        if ranges.is_empty() {
-            return false;
-        }
+    pub async fn reclaim(&self, database: &IndexedDb, failed: &Batch, round: usize) -> bool {
+        let mut ranges = self.0.borrow().clone();
+        // A write that was rolled back leaves dead records too, as may a tab that has gone.
+        ranges.extend(failed.fence.as_ref().map(|fence| fence.vacant.clone()));
         // Firefox has no room for it, and no need.
         let _ = create_and_delete(SCRATCH_DATABASE).await;
         for _ in 0..PASSES {
