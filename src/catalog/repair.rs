@@ -1,5 +1,7 @@
 //! Says what a damaged tree holds, finds damage, and saves what is left after it.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
 use super::{Catalog, Collection, CollectionWriter, Index, Record, RecordId, Settings, Slice};
@@ -148,12 +150,12 @@ impl Segments {
             return Ok(Some("a document is not BSON".into()));
         }
         let Some(Slice { segment, offset, len }) = record.slice else { return Ok(None) };
-        if !self.0.contains_key(&segment.0) {
+        if let Entry::Vacant(unread) = self.0.entry(segment.0) {
             let size = match async { view.segments(tree, &[segment]).await?[0].read().await }.await {
                 Err(error) if error.code() == Code::DataCorruption => None,
                 bytes => Some(bytes?.len()),
             };
-            self.0.insert(segment.0, size);
+            unread.insert(size);
         }
         let is_whole = self.0[&segment.0].is_some_and(|size| u64::from(offset) + u64::from(len) <= size as u64);
         Ok(record.doc.get("files_id").filter(|_| !is_whole).map(|file| format!("part of the file {file} is lost")))

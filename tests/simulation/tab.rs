@@ -35,7 +35,8 @@ pub struct Tab {
     tasks: RefCell<Vec<AbortHandle>>,
     listener: RefCell<Weak<Listener>>,
     wakes_at: Cell<i64>,
-    /// When its last freeze ended.
+    lock: RefCell<Option<Weak<dyn Lock>>>,
+    /// The end of the last freeze during which its lock could be stolen.
     thaws_at: Cell<i64>,
 }
 
@@ -49,6 +50,7 @@ impl Tab {
             tasks: RefCell::default(),
             listener: RefCell::default(),
             wakes_at: Cell::new(0),
+            lock: RefCell::default(),
             thaws_at: Cell::new(0),
         });
         let channel = SimulatedTabs::join(origin, tab.clone());
@@ -89,7 +91,9 @@ impl Tab {
         } else if self.happens(self.hazards.freezes) {
             self.disk.note("frozen tabs");
             self.wakes_at.set(self.now() + 500 + self.disk.below(3000) as i64);
-            self.thaws_at.set(self.wakes_at.get());
+            if !self.lock.borrow().as_ref().and_then(Weak::upgrade).is_some_and(|lock| lock.is_stolen()) {
+                self.thaws_at.set(self.wakes_at.get());
+            }
         } else if self.happens(self.hazards.pauses) {
             self.wakes_at.set(self.now() + 1 + self.disk.below(20) as i64);
         } else if self.happens(5)
@@ -162,7 +166,9 @@ impl Tabs for Unreliable {
         Box::pin(async move {
             let lock = request?.await;
             tab.sleep(tab.disk.below(2) as f64).await;
-            Some(Box::new(LateNews { lock: lock?, tab }) as Box<dyn Lock>)
+            let lock = Rc::<dyn Lock>::from(lock?);
+            tab.lock.replace(Some(Rc::downgrade(&lock)));
+            Some(Box::new(LateNews { lock, tab }) as Box<dyn Lock>)
         })
     }
 
@@ -181,7 +187,7 @@ impl Tabs for Unreliable {
 
 /// A tab that wakes runs a little before it hears that its lock was stolen.
 struct LateNews {
-    lock: Box<dyn Lock>,
+    lock: Rc<dyn Lock>,
     tab: Rc<Tab>,
 }
 
