@@ -34,6 +34,7 @@ pub struct Tab {
     engine: RefCell<Option<Rc<Engine>>>,
     tasks: RefCell<Vec<AbortHandle>>,
     listener: RefCell<Weak<Listener>>,
+    answered_at: Cell<i64>,
     wakes_at: Cell<i64>,
     lock: RefCell<Option<Weak<dyn Lock>>>,
     /// The end of the last freeze during which its lock could be stolen.
@@ -49,6 +50,7 @@ impl Tab {
             engine: RefCell::default(),
             tasks: RefCell::default(),
             listener: RefCell::default(),
+            answered_at: Cell::new(0),
             wakes_at: Cell::new(0),
             lock: RefCell::default(),
             thaws_at: Cell::new(0),
@@ -165,7 +167,9 @@ impl Tabs for Unreliable {
         }
         Box::pin(async move {
             let lock = request?.await;
-            tab.sleep(tab.disk.below(2) as f64).await;
+            // Answers take time, but come in order.
+            tab.answered_at.set(tab.answered_at.get().max(tab.now() + tab.disk.below(2) as i64));
+            tab.sleep((tab.answered_at.get() - tab.now()) as f64).await;
             let lock = Rc::<dyn Lock>::from(lock?);
             tab.lock.replace(Some(Rc::downgrade(&lock)));
             Some(Box::new(LateNews { lock, tab }) as Box<dyn Lock>)
