@@ -7,12 +7,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture, select};
 
 use crate::host::Host;
 
 pub const TERM_MILLIS: f64 = 1000.0;
 const STEAL_AFTER_MILLIS: f64 = 1500.0;
+const FRESH_MILLIS: f64 = 400.0;
 /// Long enough to run a short transaction again.
 const LINGER_MILLIS: f64 = 10.0;
 const ASK_EVERY_MILLIS: f64 = 100.0;
@@ -194,9 +196,15 @@ impl Lease {
                 Either::Right(((), waiting)) => request = waiting,
             }
             if self.host.monotonic() - asked_at.0.max(self.busy_heard_at.get()) >= STEAL_AFTER_MILLIS {
-                // The stolen lock is dropped at once and our request keeps its place, so the queue stays in order.
-                match select(request, self.host.next_task()).await {
+                // After a freeze our request may have been granted, and the holder be a later tab within its term.
+                // Any such grant comes before the answer to a new question, which must itself be fresh.
+                let probed_at = self.host.monotonic();
+                match select(request, tabs.lock(LockMode::IfFree).map(drop)).await {
                     Either::Left((lock, _)) => request = Box::pin(std::future::ready(lock)),
+                    Either::Right(((), waiting)) if self.host.monotonic() - probed_at > FRESH_MILLIS => {
+                        request = waiting
+                    }
+                    // The stolen lock is dropped at once and our request keeps its place, so the queue stays in order.
                     Either::Right(((), waiting)) => {
                         if tabs.lock(LockMode::Steal).await.is_none() {
                             return true;

@@ -3,6 +3,7 @@
 mod connection;
 mod damage;
 mod full;
+mod lease;
 mod stopping;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,44 @@
+//! A lock manager whose answers take longer than a turn of the event loop.
+
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use satcheldb::host::Host;
+use satcheldb::store::{Lock, LockMode, Sharing, Signal, Tabs};
+
+use crate::insert;
+use crate::support::disk::Disk;
+use crate::support::{self, ok};
+
+/// Its grant is on the way when the wait becomes long enough to steal, as it is for a tab that wakes.
+struct SlowGrant(Rc<Disk>);
+
+struct Granted;
+
+impl Lock for Granted {
+    fn is_stolen(&self) -> bool {
+        false
+    }
+}
+
+impl Tabs for SlowGrant {
+    fn lock(&self, mode: LockMode) -> LocalBoxFuture<'static, Option<Box<dyn Lock>>> {
+        assert_ne!(mode, LockMode::Steal, "the holder by now may be a later tab that still trusts its cache");
+        let answer = self.0.host.sleep(if mode == LockMode::Wait { 1503.0 } else { 5.0 });
+        Box::pin(async move {
+            answer.await;
+            (mode == LockMode::Wait).then(|| Box::new(Granted) as Box<dyn Lock>)
+        })
+    }
+
+    fn post(&self, _: Signal) {}
+
+    fn listen(&self, _: Option<Box<dyn Fn(Signal)>>) {}
+}
+
+#[test]
+fn a_tab_whose_grant_is_on_its_way_does_not_steal() {
+    let disk = Disk::new(1);
+    let sharing = Sharing::With(Rc::new(SlowGrant(disk.clone())));
+    disk.host.run(ok(&support::open(disk.host.clone(), disk.connection(), sharing, 1 << 20), insert("c", 0..1)));
+}
