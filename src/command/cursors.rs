@@ -135,6 +135,13 @@ pub async fn first_batch(
     Ok(batch.finish(id, &call.namespace(collection)))
 }
 
+/// The reply for a cursor that has one document.
+pub fn only_document(call: &Call, collection: &str, doc: Doc) -> Result<Writer> {
+    let mut batch = Batch::new("firstBatch", 1);
+    batch.push(doc)?;
+    Ok(batch.finish(0, &call.namespace(collection)))
+}
+
 pub async fn get_more(call: &Call<'_>, view: &View) -> Result<Writer> {
     let fields = call.allow(&["collection", "batchSize"])?;
     let (id, collection) = (fields.need("getMore", Fields::integer)?, fields.need("collection", Fields::string)?);

@@ -5,15 +5,16 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+use super::by_id;
 use super::call::{Call, parse_query};
-use super::cursors::{Batch, Batching, Cursor, Listed, first_batch};
+use super::cursors::{Batch, Batching, Cursor, Listed, first_batch, only_document};
 use crate::bail;
 use crate::catalog::{Collection, RecordId};
 use crate::error::Result;
 use crate::plan::{Flow, Hint, Query, Row, Rows};
 use crate::query::{Filter, Projection, TextQuery, distinct_values};
 use crate::store::{Scan, View};
-use crate::value::{Collation, Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, compare, key};
+use crate::value::{Collation, Doc, Fields, MAX_DOCUMENT_BYTES, Path, ValueBuf, Writer, compare, key};
 
 const FIND_FIELDS: &[&str] = &[
     "filter",
@@ -65,6 +66,16 @@ pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
 }
 
 pub async fn find(call: &Call<'_>, view: &View) -> Result<Writer> {
+    if let Some(id) = by_id::wanted_id(call.fields.doc)
+        && let Some(collection) = call.collection(view, call.target()?).await?
+        && let Some(entry) = by_id::look_up(call, view, &collection, id)
+    {
+        return only_document(call, &collection.name, Doc::trusted(entry.value()));
+    }
+    Box::pin(planned_find(call, view)).await
+}
+
+async fn planned_find(call: &Call<'_>, view: &View) -> Result<Writer> {
     let Selection { collection, query, projection } = select(call, view).await?;
     let batching = Batching { size: call.fields.count("batchSize")?, is_single: call.fields.flag("singleBatch")? };
     let is_tailable = call.fields.flag("tailable")?;

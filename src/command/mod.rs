@@ -4,6 +4,7 @@
 //! commit. Either may be run again from the start, so a command changes nothing outside its draft.
 
 mod aggregate;
+mod by_id;
 mod call;
 mod changes;
 mod collections;

@@ -55,20 +55,26 @@ impl Profiler {
         Profiler { level: Cell::new(0), slow_millis: Cell::new(100), index_uses: RefCell::default(), since }
     }
 
+    pub fn is_on(&self) -> bool {
+        self.level.get() > 0
+    }
+
+    pub fn note_use(&self, index: &Index) {
+        let mut uses = self.index_uses.borrow_mut();
+        match uses.binary_search_by_key(&index.tree, |(tree, _)| *tree) {
+            Ok(position) => uses[position].1 += 1,
+            Err(position) => uses.insert(position, (index.tree, 1)),
+        }
+    }
+
     /// The time, if commands are being timed.
     pub fn start(&self, host: &dyn Host) -> Option<f64> {
-        (self.level.get() > 0).then(|| host.monotonic())
+        self.is_on().then(|| host.monotonic())
     }
 
     pub fn note_plan(&self, rows: &Rows, usage: &mut Usage) {
-        let mut uses = self.index_uses.borrow_mut();
-        for index in rows.used_indexes() {
-            match uses.binary_search_by_key(&index.tree, |(tree, _)| *tree) {
-                Ok(position) => uses[position].1 += 1,
-                Err(position) => uses.insert(position, (index.tree, 1)),
-            }
-        }
-        if self.level.get() > 0 && usage.plan.is_none() {
+        rows.used_indexes().for_each(|index| self.note_use(index));
+        if self.is_on() && usage.plan.is_none() {
             usage.plan = Some(rows.summary());
         }
     }

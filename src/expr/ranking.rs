@@ -1,6 +1,9 @@
 //! Values in the order of their keys, and values looked up by their keys.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 
 use crate::value::{Collation, Value, ValueBuf, Writer, key};
 
@@ -58,7 +61,8 @@ impl Ranking {
 /// Gives each distinct key a number, from 0 up, in order of first appearance.
 #[derive(Clone, Default)]
 pub struct Numbering {
-    numbers: FxHashMap<Vec<u8>, usize>,
+    /// Not a `HashMap`, which would compare keys with wasm's slow `memcmp`.
+    numbers: HashTable<(Box<[u8]>, usize)>,
     scratch: Vec<u8>,
 }
 
@@ -70,11 +74,13 @@ impl Numbering {
     /// The key's number, and whether it is new.
     #[inline]
     pub fn add_key(&mut self, key: &[u8]) -> (usize, bool) {
-        if let Some(&number) = self.numbers.get(key) {
-            return (number, false);
-        }
-        self.numbers.insert(key.to_vec(), self.count());
-        (self.count() - 1, true)
+        self.find_key(key).map_or_else(|| (self.insert(key), true), |number| (number, false))
+    }
+
+    #[cold]
+    fn insert(&mut self, key: &[u8]) -> usize {
+        self.numbers.insert_unique(hash(key), (key.into(), self.count()), |(key, _)| hash(key));
+        self.count() - 1
     }
 
     /// One numbering takes either values or keys, not both.
@@ -90,9 +96,15 @@ impl Numbering {
         self.find_key(identity(value, collation, &mut Vec::new()))
     }
 
+    #[inline]
     pub fn find_key(&self, key: &[u8]) -> Option<usize> {
-        self.numbers.get(key).copied()
+        self.numbers.find(hash(key), |(known, _)| crate::bytes::same(known, key)).map(|(_, number)| *number)
     }
+}
+
+#[inline(always)]
+fn hash(key: &[u8]) -> u64 {
+    FxBuildHasher.hash_one(key)
 }
 
 /// Bytes that are the same for equal values. Text stands for itself, and the rest starts with a byte that text lacks.

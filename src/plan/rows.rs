@@ -148,6 +148,9 @@ impl Rows {
         if self.to_skip > 0 && self.test.is_always() && !follows && self.ranking.is_none() {
             Box::pin(self.skip_unread(view)).await?;
         }
+        if self.to_skip == 0 && self.query.limit.is_none() {
+            return self.each_match(view, visit).await;
+        }
         let (mut to_skip, mut to_give) = (self.to_skip, self.to_give);
         let mut within_window = |row: Row| {
             if to_skip > 0 {

@@ -225,7 +225,7 @@ impl View {
     }
 
     /// The leaf where `key` belongs, or the first page on the way that is not cached.
-    fn cached_leaf(&self, tree: TreeId, key: &[u8]) -> std::result::Result<Option<Rc<Page>>, Address> {
+    pub(super) fn cached_leaf(&self, tree: TreeId, key: &[u8]) -> std::result::Result<Option<Rc<Page>>, Address> {
         let Some(root) = self.root(tree) else { return Ok(None) };
         let mut page = self.pager.cached(root)?;
         for _ in 0..MAX_DEPTH {
