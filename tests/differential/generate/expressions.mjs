@@ -132,7 +132,7 @@ const OPERATORS = {
     })),
     ...each('$convert', () => {
       const format = pick(words('base64 base64url hex utf8'));
-      const input = { $convert: { input: string(), to: 'binData', format: 'utf8' } };
+      const input = { $convert: { input: { $toString: string() }, to: 'binData', format: 'utf8' } };
       return { input, to: 'string', format };
     }),
   ],
