@@ -1,0 +1,2 @@
+export { records, withRecords } from '../browser/page/records.mjs';
+export * from './contents.mjs';
