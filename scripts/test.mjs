@@ -10,5 +10,13 @@ process.env.SATCHEL_BROWSER = await browser();
 run('cargo', 'test', '--quiet');
 await import('./build.mjs');
 
-const files = readdirSync(join(root, 'tests'), { recursive: true }).filter((file) => file.endsWith('.test.mjs'));
-run(process.execPath, '--test', '--test-reporter=spec', ...files.sort().map((file) => join('tests', file)));
+const files = readdirSync(join(root, 'tests'), { recursive: true }).filter(
+  (file) => file.endsWith('.test.mjs') && !file.includes('node_modules'),
+);
+run(
+  process.execPath,
+  '--test',
+  '--test-reporter=spec',
+  '--test-concurrency=2',
+  ...files.sort().map((file) => join('tests', file)),
+);

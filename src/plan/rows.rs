@@ -50,7 +50,7 @@ pub struct Rows {
     pub(super) plan: Plan,
     source: Source,
     ranking: Option<Box<Ranking>>,
-    /// Decided when the scan starts, and again when `test` changes.
+    /// Decided when the scan starts, and again if `test` may have gained a condition on expiry.
     narrowing: OnceCell<Option<Narrowing>>,
     /// What each document from the source must match.
     test: Filter,
@@ -135,7 +135,9 @@ impl Rows {
         // Sorted ones have been through the filter already, and must not be sampled twice.
         conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.is_random());
         self.test = and(Filter::all(conjuncts), current.unexpired(view, now).await?);
-        self.narrowing.take();
+        if current.can_expire() {
+            self.narrowing.take();
+        }
         Ok(())
     }
 

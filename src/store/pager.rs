@@ -72,6 +72,16 @@ impl Pager {
         self.budget.saturating_sub(self.dirty_bytes.get() + self.extracts.borrow().bytes())
     }
 
+    /// Of cached pages and extracts.
+    pub fn memory(&self) -> usize {
+        self.cache.borrow().bytes() + self.extracts.borrow().bytes()
+    }
+
+    pub fn clear(&self) {
+        self.cache.take();
+        self.extracts.take();
+    }
+
     /// Drops cached pages until all is within the budget.
     pub fn trim(&self) {
         self.cache.borrow_mut().shrink_to(self.cache_budget());

@@ -112,7 +112,7 @@ impl Store {
 
     /// Bytes of pages in memory, cached and dirty.
     pub fn memory(&self) -> usize {
-        self.pager.cache.borrow().bytes() + self.current.borrow().dirty_bytes()
+        self.pager.memory() + self.current.borrow().dirty_bytes()
     }
 
     pub fn close(&self) {
@@ -121,7 +121,7 @@ impl Store {
             tabs.listen(None);
         }
         self.pager.backend.close();
-        self.pager.cache.take();
+        self.pager.clear();
         self.current.take();
         self.is_loaded.set(false);
         self.listener.take();
@@ -245,7 +245,7 @@ impl Store {
         } else {
             return;
         };
-        self.pager.cache.take();
+        self.pager.clear();
         self.collected_through.set(0);
         self.report(EventKind::StorageCleared, Error::new(Code::StorageCleared, what));
     }
