@@ -33,6 +33,13 @@ export function requireName(value: unknown, what: string): string {
   throw new MongoInvalidArgumentError(`${what} must be a string that is not empty`);
 }
 
+/** For what is left of some options once the known ones are taken out. One that is `undefined` was not given. */
+export function refuseOptions(options: object, what: string): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (value !== undefined) throw new MongoInvalidArgumentError(`${what} does not support the option '${name}'`);
+  }
+}
+
 export function filterFrom(filter: unknown): Document {
   requireDocument(filter, 'a filter');
   return filter;

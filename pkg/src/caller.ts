@@ -4,12 +4,14 @@
 // what it does not know.
 
 import { type Document, ObjectId } from 'bson';
+import { refuseOptions } from './arguments.js';
 import { DEFAULT_DECODING, type DecodeOptions, decode } from './bson/decode.js';
 import { encodeCommand, withFields } from './bson/encode.js';
 import type { Connection } from './connection.js';
 import type { Attachment } from './engine/transport.js';
+import { newId } from './engine/transport.js';
 import { MongoInvalidArgumentError } from './errors.js';
-import { errorFrom } from './faults.js';
+import { succeeded } from './faults.js';
 import type { LiveRun } from './live/run.js';
 import type { ClientSession } from './session.js';
 import type { PkFactory, ReadPreferenceMode, WriteConcern } from './types/options.js';
@@ -39,15 +41,6 @@ const DEFAULTS: Settings = {
 
 const INTERRUPTED = 11601;
 
-/** Names an operation or a live query to an engine that several pages may share. */
-export const newId = (): number => Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);
-
-/** Throws the error that a reply reports, if it does. */
-export function succeeded(reply: Document): Document {
-  if (reply.ok !== 1 && Number(reply.ok) !== 1) throw errorFrom(reply);
-  return reply;
-}
-
 function settingFrom(name: string, value: Document): unknown {
   if (name === 'readPreference') return { mode: value.mode ?? value };
   if (name === 'readConcern') return typeof value === 'string' ? { level: value } : value;
@@ -63,7 +56,7 @@ function settingFrom(name: string, value: Document): unknown {
 }
 
 /** Sorts options into settings, which override `inherited`, and fields for a command. */
-export function splitOptions(options: object, inherited: Settings = DEFAULTS): [Settings, Document | undefined] {
+function splitOptions(options: object, inherited: Settings = DEFAULTS): [Settings, Document | undefined] {
   if (typeof options !== 'object') throw new MongoInvalidArgumentError('options must be an object');
   let settings = inherited;
   let fields: Document | undefined;
@@ -81,7 +74,7 @@ export function splitOptions(options: object, inherited: Settings = DEFAULTS): [
 /** The settings of a handle, where there is no one command that could take other options. */
 export function onlySettings(options: object | undefined, method: string, inherited?: Settings): Settings {
   const [settings, fields] = splitOptions(options ?? {}, inherited);
-  if (fields) throw new MongoInvalidArgumentError(`${method} does not support the option '${Object.keys(fields)[0]}'`);
+  if (fields) refuseOptions(fields, method);
   return settings;
 }
 

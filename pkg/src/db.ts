@@ -214,7 +214,7 @@ export class Db<out S extends Schema<S> = AnySchema> {
   private listeners(event: keyof DbEvents): Map<unknown, boolean> {
     const { listeners } = this.caller.connection;
     if (Object.hasOwn(listeners, event)) return listeners[event];
-    throw new MongoInvalidArgumentError(`there is no '${event}' event, only ${Object.keys(listeners).join(' and ')}`);
+    throw new MongoInvalidArgumentError(`there is no '${event}' event, only ${Object.keys(listeners).join(', ')}`);
   }
 
   on<Event extends keyof DbEvents>(event: Event, listener: DbEvents[Event]): this {

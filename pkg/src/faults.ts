@@ -62,6 +62,22 @@ export class MongoEngineCrashError extends MongoRuntimeError {
 
 const FIRST_STORAGE_CODE = 900_001;
 
+/** The codes of `src/error.rs` that the binding layer raises or tests for itself. */
+export const STORAGE_CODES = {
+  StorageFailure: FIRST_STORAGE_CODE,
+  QuotaExceeded: 900_002,
+  DataCorruption: 900_003,
+  StorageDisconnected: 900_006,
+  StorageCleared: 900_008,
+  DatabaseLocked: 900_015,
+  WrongKey: 900_020,
+  KeyRequired: 900_021,
+  NotEncrypted: 900_022,
+  SchemaVersion: 900_030,
+};
+
+export type StorageCodeName = keyof typeof STORAGE_CODES;
+
 const CLASSES: Record<string, typeof MongoStorageError> = {
   QuotaExceeded: MongoQuotaExceededError,
   DataCorruption: MongoDataCorruptionError,
@@ -81,3 +97,13 @@ export function errorFrom(reply: Document): MongoServerError {
   const isStorage = code >= FIRST_STORAGE_CODE && code < FIRST_STORAGE_CODE + 100;
   return new (isStorage ? (CLASSES[reply.codeName] ?? MongoStorageError) : MongoServerError)(reply);
 }
+
+/** Throws the error that a reply reports, if it does. */
+export function succeeded(reply: Document): Document {
+  if (reply.ok !== 1 && Number(reply.ok) !== 1) throw errorFrom(reply);
+  return reply;
+}
+
+/** The error that the engine would give for a fault that is found outside it. */
+export const storageError = (codeName: StorageCodeName, errmsg: string): MongoServerError =>
+  errorFrom({ ok: 0, errmsg, code: STORAGE_CODES[codeName], codeName });

@@ -1,6 +1,6 @@
 // Opening, listing and deleting databases.
 
-import { requireDocument, requireName } from './arguments.js';
+import { refuseOptions, requireDocument, requireName } from './arguments.js';
 import { Caller, onlySettings } from './caller.js';
 import { Connection } from './connection.js';
 import { type AnySchema, Db, type Schema } from './db.js';
@@ -58,7 +58,7 @@ export const opener =
 
 function onlyStored(options: StorageOptions | undefined, method: string): StorageOptions {
   const { storage, path, ...rest } = options ?? {};
-  for (const name in rest) throw new MongoInvalidArgumentError(`${method} does not support the option '${name}'`);
+  refuseOptions(rest, method);
   if (storage !== 'memory') return { storage, path };
   throw new MongoInvalidArgumentError(`${method} is for stored databases; one in memory ends with its last handle`);
 }

@@ -1,6 +1,7 @@
 // Sessions and their transactions, as in the driver. The engine does the work; this keeps the driver's states.
 
 import { type Document, UUID } from 'bson';
+import { refuseOptions } from './arguments.js';
 import { Caller } from './caller.js';
 import { MongoExpiredSessionError, MongoInvalidArgumentError, MongoTransactionError } from './errors.js';
 import type { CollectionOptions } from './types/options.js';
@@ -19,7 +20,8 @@ export interface ClientSessionOptions {
 type State = 'none' | 'starting' | 'in_progress' | 'committed' | 'aborted';
 
 /** WriteConflict and SnapshotUnavailable. Any other error would only happen again. */
-const WORTH_RETRYING = [112, 246];
+export const isWorthRetrying = (error: unknown): boolean => [112, 246].includes((error as Document | undefined)?.code);
+
 const MAX_ATTEMPTS = 50;
 const MAX_BACKOFF_MS = 50;
 
@@ -55,7 +57,7 @@ export class ClientSession {
     options: ClientSessionOptions | undefined,
   ) {
     const { defaultTransactionOptions, causalConsistency, ...rest } = options ?? {};
-    for (const name in rest) throw new MongoInvalidArgumentError(`a session does not support the option '${name}'`);
+    refuseOptions(rest, 'a session');
     this.defaults = defaultTransactionOptions;
     Object.seal(this);
   }
@@ -185,7 +187,7 @@ export async function retryOnConflict<T>(database: string, attempt: () => Promis
       try {
         return await attempt();
       } catch (error) {
-        if (!WORTH_RETRYING.includes((error as Document | undefined)?.code)) throw error;
+        if (!isWorthRetrying(error)) throw error;
         if (attempts === MAX_ATTEMPTS) {
           (error as Error).message +=
             `. That happened ${attempts} times: does the callback write outside its transaction?`;

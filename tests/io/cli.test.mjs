@@ -5,8 +5,8 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { open } from 'satcheldb';
-import { numbered, root } from '../node/support.mjs';
-import { datasets, needsDatasets, scratchFolder } from './support.mjs';
+import { numbered, root, scratchFolder } from '../node/support.mjs';
+import { datasets, needsDatasets } from './support.mjs';
 
 const CLI = join(root, 'pkg/dist/cli.js');
 

@@ -6,8 +6,8 @@ import { serialize } from 'bson';
 import { ClassicLevel } from 'classic-level';
 import { GridFSBucket, open } from 'satcheldb';
 import { dump, dumpStream, exportCollection, isDump, restore } from 'satcheldb/io';
-import { freshDb, numbered, randomFrom } from '../node/support.mjs';
-import { blobOf, bytesOf, fillWithEverything, inPieces, scratchFolder } from './support.mjs';
+import { freshDb, numbered, randomFrom, scratchFolder } from '../node/support.mjs';
+import { blobOf, bytesOf, fillWithEverything, inPieces } from './support.mjs';
 
 const namesIn = async (db) => (await db.collections()).map(({ collectionName }) => collectionName).sort();
 

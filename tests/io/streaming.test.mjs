@@ -51,7 +51,7 @@ test('other kinds of file, and wrong arguments, are refused by name', async (t) 
   await assert.rejects(importFile(collection, 'orders.json'), /must be a Blob, bytes or a stream/);
   await assert.rejects(importFile(db, blobOf('{}')), /must be a collection/);
   await assert.rejects(importFile(collection, blobOf('{}'), { upsert: true }), /option 'upsert'/);
-  await assert.rejects(importFile(collection, blobOf('{}'), { delimiter: ';' }), /JSON does not take/);
+  await assert.rejects(importFile(collection, blobOf('{}'), { delimiter: ';' }), /JSON does not support/);
   await assert.rejects(exportCollection(collection, { format: 'xml' }), /'xml', and must be one of/);
   await assert.rejects(imported(t, `{"a":"${'x'.repeat(17 << 20)}"}`), /line 1: .*16 MiB/);
 });

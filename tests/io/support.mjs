@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   Binary,
@@ -31,12 +30,6 @@ export const decimal = (text) => new Decimal128(Uint8Array.from(Decimal128.fromS
 export async function* inPieces(content, size) {
   const bytes = Buffer.from(content);
   for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
-}
-
-export function scratchFolder(t) {
-  const folder = mkdtempSync(join(tmpdir(), 'satchel-io-'));
-  t.after(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 /** The documents that some content gives, without their `_id`s. */

@@ -9,9 +9,9 @@ import { MongoClient } from 'mongodb';
 import { GridFSBucket } from 'satcheldb';
 import { dump, exportCollection, importFile, restore } from 'satcheldb/io';
 import { mongoTools } from '../../scripts/setup.mjs';
-import { collectionOf, freshDb } from '../node/support.mjs';
+import { collectionOf, freshDb, scratchFolder } from '../node/support.mjs';
 import { needsMongod, startMongod } from '../support/mongod.mjs';
-import { assertRoundTrip, bytesOf, datasets, fillWithEverything, needsDatasets, scratchFolder } from './support.mjs';
+import { assertRoundTrip, bytesOf, datasets, fillWithEverything, needsDatasets } from './support.mjs';
 
 const written = (name) => join(datasets, 'tool-output', name);
 const bsonOf = async (collection) => bytesOf(await exportCollection(collection, { format: 'bson' }));

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { open } from 'satcheldb';
 
@@ -27,6 +28,13 @@ export async function collectionOf(t, documents = [], options = undefined) {
   const collection = freshDb(t, options).collection('c');
   if (documents.length > 0) await collection.insertMany(documents);
   return collection;
+}
+
+/** An empty folder, removed when the test ends. */
+export function scratchFolder(t) {
+  const folder = mkdtempSync(join(tmpdir(), 'satcheldb-test-'));
+  t.after(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
 }
 
 export const numbered = (count) => Array.from({ length: count }, (_, _id) => ({ _id }));

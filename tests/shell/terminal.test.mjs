@@ -1,27 +1,21 @@
 import assert from 'node:assert/strict';
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { stripVTControlCharacters } from 'node:util';
 import { root } from '../../scripts/setup.mjs';
+import { scratchFolder } from '../node/support.mjs';
 import { CLASSIC_SCRIPT } from './support.mjs';
 
 const cli = join(root, 'pkg/dist/cli.js');
-
-function folderFor(t) {
-  const folder = mkdtempSync(join(tmpdir(), 'satchel-shell-'));
-  t.after(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
 
 const pipe = (cwd, input, ...args) =>
   spawnSync(process.execPath, [cli, 'shell', 'app.satchel', ...args], { cwd, input, encoding: 'utf8' });
 
 test('a script on standard input runs as typed, and its data stays on disk', (t) => {
-  const folder = folderFor(t);
+  const folder = scratchFolder(t);
   const { stdout, stderr, status } = pipe(folder, CLASSIC_SCRIPT.map(([input]) => input).join('\n'));
   const printed = CLASSIC_SCRIPT.map(([, output]) => output).filter((output) => typeof output === 'string');
   assert.equal(stdout, `${printed.join('\n')}\n`);
@@ -33,7 +27,7 @@ test('a script on standard input runs as typed, and its data stays on disk', (t)
 });
 
 test('use, load, timers and exit', (t) => {
-  const folder = folderFor(t);
+  const folder = scratchFolder(t);
   pipe(folder, 'db.createCollection("kept")');
   writeFileSync(join(folder, 'seed.js'), 'var n = 2\ndb.c.insertOne({ n })\nfail()\ndb.c.drop()');
   const { stdout, stderr } = pipe(folder, 'use other\nload("seed.js")\nshow dbs\nvoid setTimeout(() => print(n), 10)');
@@ -56,7 +50,7 @@ test('the prompt', {
   skip: !hasScript && "no util-linux 'script' to give it a terminal",
   timeout: 120_000,
 }, async (t) => {
-  const folder = folderFor(t);
+  const folder = scratchFolder(t);
   const env = { ...process.env, HOME: folder, TERM: 'xterm', NODE: process.execPath, CLI: cli };
   const child = spawn('script', ['-qec', '"$NODE" "$CLI" shell app.satchel', '/dev/null'], { cwd: folder, env });
   t.after(() => child.kill());

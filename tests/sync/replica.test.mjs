@@ -1,13 +1,14 @@
 // What an app sees of sync, against a replica set of one member.
+
 import assert from 'node:assert/strict';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { GridFSBucket as ServerBucket } from 'mongodb';
 import { Binary, Decimal128, Double, deleteDatabase, GridFSBucket, Long, ObjectId, open } from 'satcheldb';
 import { sync, unsync } from 'satcheldb/sync';
+import { scratchFolder } from '../node/support.mjs';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { chaos } from './chaos.mjs';
 import { contents, converge, deployment, eventually, everything, serveSync, slow } from './support.mjs';
@@ -26,12 +27,6 @@ async function setUp(t, notes = [], options = undefined) {
   const [a, b] = [site.device(NAMES), site.device(NAMES)];
   await Promise.all([a.reaches('idle'), b.reaches('idle')]);
   return { db, site, a, b, notes: db.collection('notes'), same: (names = ['notes']) => converge(db, [a, b], names) };
-}
-
-function folderFor(t) {
-  const folder = mkdtempSync(join(tmpdir(), 'satchel-sync-'));
-  t.after(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 test('types and the order of fields survive in both directions', slow, async (t) => {
@@ -372,7 +367,7 @@ test('an expired token is refreshed, and a refused one shows', slow, async (t) =
 
 test('unsent writes outlive the process, and guard their database', slow, async (t) => {
   const { site, notes } = await setUp(t, [{ _id: 1, n: 0 }]);
-  const place = { path: join(folderFor(t), 'kept') };
+  const place = { path: join(scratchFolder(t), 'kept') };
   const first = site.device(['notes'], { db: open('kept', place) });
   await first.link.firstSync;
   await first.db.close();
@@ -405,7 +400,7 @@ test('unsent writes outlive the process, and guard their database', slow, async 
 
 test('a copy of a database loses no writes to its original', slow, async (t) => {
   const { db, site, notes } = await setUp(t, [{ _id: 1, n: 0 }]);
-  const [path, copy] = ['original', 'copy'].map((name) => join(folderFor(t), name));
+  const [path, copy] = ['original', 'copy'].map((name) => join(scratchFolder(t), name));
   const first = site.device(['notes'], { db: open('original', { path }) });
   await first.link.firstSync;
   await first.db.close();

@@ -2,7 +2,7 @@
 
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { holdsDatabase } from '../engine/node/level.js';
+import { holdsDatabase, SUFFIX } from '../engine/node/level.js';
 import { type Db, deleteDatabase, MongoKeyRequiredError, open } from '../entries/node.js';
 import { type Invocation, UsageError } from './command.js';
 import type { Terminal } from './terminal.js';
@@ -10,7 +10,6 @@ import type { Terminal } from './terminal.js';
 /** Never an argument, which other users could read in the list of processes. */
 export const PASSPHRASE_VARIABLE = 'SATCHEL_PASSPHRASE';
 
-const SUFFIX = '.satchel';
 const MAX_NAME = 63;
 
 export interface Opened {

@@ -1,6 +1,5 @@
 // `satcheldb shell PATH`: the shell at a prompt, or on a script.
 
-/// <reference types="node" />
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { constants, homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
@@ -8,6 +7,8 @@ import { createInterface } from 'node:readline';
 import { addAbortSignal } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+/// <reference types="node" />
+import { SUFFIX } from '../engine/node/level.js';
 import { type Db, listDatabases, open } from '../entries/node.js';
 import { describe } from '../shell/error.js';
 import { Interrupted, isUnfinished, Shell, type ShellError } from '../shell/index.js';
@@ -55,7 +56,7 @@ async function runShell({ db, isEncrypted }: Opened, { operands: [path], flags, 
       if (name === db.databaseName) return db;
       // What was copied there would lie unprotected.
       if (isEncrypted) throw new Error(`'${path}' is encrypted, so this shell opens no other database`);
-      others.push(open(name, { path: join(folder, `${name}.satchel`) }));
+      others.push(open(name, { path: join(folder, name + SUFFIX) }));
       return others[others.length - 1];
     },
     databaseNames: async () =>

@@ -5,9 +5,8 @@
 
 import buildId from 'generated-build-id';
 import { DEFAULT_DECODING, decode } from '../bson/decode.js';
-import { succeeded } from '../caller.js';
 import { MongoInvalidArgumentError } from '../errors.js';
-import { errorFrom } from '../faults.js';
+import { errorFrom, storageError, succeeded } from '../faults.js';
 import { isSamePlace, type Place, requireFiles, requireIndexedDB, type Storage } from './place.js';
 import type { Platform } from './platform.js';
 import { isSameSecret } from './secret.js';
@@ -79,12 +78,9 @@ function share(platform: Platform, options: EngineOptions, secret: Secret | unde
 }
 
 function refusal(name: string, needed: Secret | undefined, given: Secret | undefined): Error {
-  const [code, codeName, how] = !needed
-    ? [900_022, 'NotEncrypted', 'without a']
-    : given
-      ? [900_020, 'WrongKey', 'with another']
-      : [900_021, 'KeyRequired', 'with a'];
-  return errorFrom({ ok: 0, errmsg: `'${name}' is open ${how} passphrase or key`, code, codeName });
+  if (!needed) return storageError('NotEncrypted', `'${name}' is open without a passphrase or key`);
+  if (!given) return storageError('KeyRequired', `'${name}' is open with a passphrase or key`);
+  return storageError('WrongKey', `'${name}' is open with another passphrase or key`);
 }
 
 /** One handle's way to the engine of that name. Nothing is loaded before the first command. */
@@ -140,8 +136,7 @@ export async function deleteStored(platform: Platform, place: Place): Promise<vo
   await inTurn(path, async () => {
     for (const engine of enginesAt(place).filter(({ hasFiles }) => hasFiles)) {
       const stopped = engine.stop();
-      const errmsg = 'the database was deleted while it was open';
-      engine.report(errorFrom({ ok: 0, errmsg, code: 900_008, codeName: 'StorageCleared' }));
+      engine.report(storageError('StorageCleared', 'the database was deleted while it was open'));
       await stopped;
     }
     await requireFiles(platform)

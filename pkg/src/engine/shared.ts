@@ -2,7 +2,7 @@
 
 import { DEFAULT_DECODING, decode } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
-import { errorFrom, MongoEngineCrashError } from '../faults.js';
+import { errorFrom, MongoEngineCrashError, succeeded } from '../faults.js';
 import { type Place, requireFiles, requireIndexedDB } from './place.js';
 import type { Platform } from './platform.js';
 import { type EngineEvents, type Running, runEngine } from './running.js';
@@ -19,10 +19,7 @@ export interface EngineOptions extends Place {
 /** Calls `start` once this engine may have its storage, or refuses. */
 export type Admission = (start: () => Promise<Running>) => Promise<Running>;
 
-function check(bytes: Uint8Array): void {
-  const reply = decode(bytes, DEFAULT_DECODING);
-  if (reply.ok !== 1) throw errorFrom(reply);
-}
+const check = (reply: Uint8Array) => succeeded(decode(reply, DEFAULT_DECODING));
 
 async function ping(engine: Pick<Running, 'execute'>): Promise<void> {
   const reply = engine.execute(encodeCommand({ ping: 1 }, false));

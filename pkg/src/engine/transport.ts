@@ -3,6 +3,9 @@
 /** File content, which travels beside a command instead of inside it. */
 export type Attachment = Blob | Uint8Array;
 
+export const bytesOf = async (attachment: Attachment): Promise<Uint8Array> =>
+  attachment instanceof Uint8Array ? attachment : new Uint8Array(await attachment.arrayBuffer());
+
 export interface Transport {
   /**
    * Commands keep their call order, and are copied before this returns. A reply that is not a promise is
@@ -12,6 +15,9 @@ export interface Transport {
   /** Resolves when every earlier command has ended. */
   close(): Promise<void>;
 }
+
+/** Names an operation, a live query or a conversation to an engine that several pages may share. */
+export const newId = (): number => Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);
 
 /** A passphrase, or a key for AES-GCM. */
 export type Secret = string | CryptoKey;

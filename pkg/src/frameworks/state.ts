@@ -1,6 +1,6 @@
 // What React's hooks and Vue's composables make of a live query.
 
-import type { Observer } from './subscribable.js';
+import type { Observer } from '../live/subscribable.js';
 
 /** A cursor, what `db.live` gives, or anything else that is subscribed to in the same way. */
 export interface LiveSource<T> {

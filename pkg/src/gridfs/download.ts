@@ -3,12 +3,13 @@
 import type { Document } from 'bson';
 import type { Caller } from '../caller.js';
 import type { Attachment } from '../engine/transport.js';
+import { bytesOf } from '../engine/transport.js';
 import { MongoGridFSChunkError, MongoRuntimeError, MongoServerError } from '../errors.js';
+import { STORAGE_CODES } from '../faults.js';
 import type { DownloadOptions, GridFSFile } from './types.js';
 
 const STREAM_STEP_BYTES = 4 * 1024 * 1024;
 const NO_SUCH_FILE = 29;
-const BAD_CHUNK = 900_003;
 
 export function fileNotFound(what: unknown, cause?: unknown): MongoRuntimeError {
   return Object.assign(new MongoRuntimeError(`FileNotFound: file ${what} was not found`, { cause }), {
@@ -61,7 +62,7 @@ export class Download {
   private translated(error: unknown): unknown {
     if (!(error instanceof MongoServerError)) return error;
     if (error.code === NO_SUCH_FILE) return fileNotFound(this.which.filename ?? this.which.id, error);
-    if (error.code !== BAD_CHUNK) return error;
+    if (error.code !== STORAGE_CODES.DataCorruption) return error;
     return Object.assign(new MongoGridFSChunkError(error.message, { cause: error }), { code: error.code });
   }
 
@@ -78,9 +79,7 @@ export class Download {
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>) => {
       const pieces: Attachment[] = [];
       while (pieces.length === 0 && this.next !== undefined) await this.read(pieces, STREAM_STEP_BYTES);
-      for (const piece of pieces) {
-        controller.enqueue(piece instanceof Uint8Array ? piece : new Uint8Array(await piece.arrayBuffer()));
-      }
+      for (const piece of pieces) controller.enqueue(await bytesOf(piece));
       if (this.next === undefined) controller.close();
     };
     // Nothing is read until somebody asks.

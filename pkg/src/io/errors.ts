@@ -45,12 +45,6 @@ export function quoted(text: string): string {
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-export function refuseOptions(options: object, what: string): void {
-  for (const [name, value] of Object.entries(options)) {
-    if (value !== undefined) throw new MongoInvalidArgumentError(`${what} does not take the option '${name}'`);
-  }
-}
-
 export function requireOneOf(value: unknown, choices: readonly string[], what: string): void {
   if (value === undefined || choices.includes(value as string)) return;
   const listed = choices.map((choice) => `'${choice}'`).join(', ');

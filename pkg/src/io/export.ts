@@ -1,12 +1,14 @@
 import type { Document } from 'bson';
+import { refuseOptions } from '../arguments.js';
+import { concat } from '../bytes.js';
 import type { Collection } from '../collection.js';
 import { CsvWriter } from './csv/write.js';
 import { FORMATS } from './detect.js';
-import { refuseOptions, requireOneOf } from './errors.js';
+import { requireOneOf } from './errors.js';
 import { callerOfCollection, inSnapshot, RAW, rawDocuments } from './handles.js';
 import { stringifyDocument } from './json/stringify.js';
 import { Fields } from './raw.js';
-import { type Bytes, type Chunks, concat, gzipped, toBlob, toStream } from './streams.js';
+import { type Bytes, type Chunks, gzipped, toBlob, toStream } from './streams.js';
 import type { ExportOptions, Format } from './types.js';
 
 const MEDIA_TYPES: Record<Format, string> = {

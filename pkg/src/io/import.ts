@@ -1,9 +1,10 @@
 import type { Document } from 'bson';
+import { refuseOptions } from '../arguments.js';
 import type { Collection } from '../collection.js';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { checkCsvOptions, readCsv } from './csv/read.js';
 import { detectFormat, FORMATS, isArchive, markedEncoding } from './detect.js';
-import { BadInput, counted, ImportError, messageOf, refuseOptions, requireOneOf } from './errors.js';
+import { BadInput, counted, ImportError, messageOf, requireOneOf } from './errors.js';
 import { callerOfCollection } from './handles.js';
 import { Input } from './input.js';
 import { JsonReader } from './json/read.js';
@@ -12,7 +13,7 @@ import { framesOf } from './raw.js';
 import { parseText } from './text.js';
 import type { ImportOptions, ImportResult, Source } from './types.js';
 
-export async function readBson(input: Input, loader: Loader): Promise<void> {
+async function readBson(input: Input, loader: Loader): Promise<void> {
   let count = 0;
   for await (const documents of framesOf(input.chunks())) {
     for (const document of documents) loader.add(++count, (out) => out.raw(document));

@@ -1,9 +1,10 @@
 // Any source as a run of small chunks, unzipped, whose beginning can be looked at before it is read.
 
 import { kindOf } from '../bson/encoder.js';
+import { concat } from '../bytes.js';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { BadInput, messageOf } from './errors.js';
-import { type Bytes, breathe, type Chunks, concat, sliced, through } from './streams.js';
+import { type Bytes, breathe, type Chunks, sliced, through } from './streams.js';
 import type { ByteStream, FileLike, Source } from './types.js';
 
 const HEAD_BYTES = 1024;

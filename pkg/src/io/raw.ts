@@ -3,8 +3,9 @@
 import type { Encoder } from '../bson/encoder.js';
 import { Tag } from '../bson/tags.js';
 import { readText } from '../bson/text.js';
+import { concat } from '../bytes.js';
 import { BadInput } from './errors.js';
-import { type Bytes, type Chunks, concat } from './streams.js';
+import type { Bytes, Chunks } from './streams.js';
 
 export const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024;
 const MIN_DOCUMENT_BYTES = 5;

@@ -21,17 +21,6 @@ export async function breathe(): Promise<void> {
   busySince = performance.now();
 }
 
-export function concat(parts: readonly Uint8Array[]): Bytes {
-  if (parts.length === 1) return parts[0] as Bytes;
-  const joined = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    joined.set(part, at);
-    at += part.length;
-  }
-  return joined;
-}
-
 export function* sliced(bytes: Bytes): Generator<Bytes> {
   for (let at = 0; at < bytes.length; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
 }

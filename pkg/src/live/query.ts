@@ -1,11 +1,11 @@
 // Live queries: reads that run again when the engine says that their answers may have changed.
 
 import type { Caller } from '../caller.js';
-import { type Observer, Subscribable } from '../frameworks/subscribable.js';
 import { isSameResult, Rows } from './rows.js';
 import { LiveRun } from './run.js';
+import { type Observer, Subscribable } from './subscribable.js';
 
-export type { Observer, Unsubscribe } from '../frameworks/subscribable.js';
+export type { Observer, Unsubscribe } from './subscribable.js';
 
 /** When the engine itself cannot be reached, it cannot say when to try again. */
 const RETRY_MS = 1000;

@@ -1,6 +1,7 @@
 // One run of reads whose answers the engine watches. Live queries, change streams and tailable cursors all wait here.
 
-import { Caller, newId } from '../caller.js';
+import { Caller } from '../caller.js';
+import { newId } from '../engine/transport.js';
 import { MongoEngineCrashError } from '../faults.js';
 import type { Rows } from './rows.js';
 

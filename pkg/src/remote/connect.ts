@@ -2,13 +2,13 @@
 
 import { DEFAULT_DECODING, decode } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
-import { Caller, newId, onlySettings } from '../caller.js';
+import { Caller, onlySettings } from '../caller.js';
 import { Connection, type VersionChange } from '../connection.js';
 import { type AnySchema, Db, type Schema } from '../db.js';
 import { isCommand } from '../engine/command-name.js';
 import { envelopeIn, Peer, SILENCE_SECONDS } from '../engine/port/peer.js';
 import { listen, type Port } from '../engine/port/port.js';
-import { type Attachment, LazyTransport, type Link, type Secret } from '../engine/transport.js';
+import { type Attachment, LazyTransport, type Link, newId, type Secret } from '../engine/transport.js';
 import { MongoNetworkError } from '../errors.js';
 import type { CollectionOptions } from '../types/options.js';
 import { EVERYONE, FROM_CLIENT, FROM_SERVER, pack, requirePort, unpack } from './protocol.js';

@@ -1,15 +1,16 @@
 // Runs migrations, each as a transaction under a claim. `src/command/migration.rs` has the rules.
 
-import type { Document } from 'bson';
 import { requireDocument } from '../arguments.js';
 import { withFields } from '../bson/encode.js';
-import { Caller, newId, type Settings } from '../caller.js';
+import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
 import { Db } from '../db.js';
 import { isCommand } from '../engine/command-name.js';
 import type { Transport } from '../engine/transport.js';
+import { newId } from '../engine/transport.js';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
-import { errorFrom } from '../faults.js';
+import { storageError } from '../faults.js';
+import { isWorthRetrying } from '../session.js';
 
 /** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
 export type Migrations = Record<number, (tx: Db) => unknown>;
@@ -20,9 +21,6 @@ const RENEW_EVERY_MS = 400;
 const LOOK_EVERY_MS = 100;
 const MAX_ATTEMPTS = 8;
 const STALLED_SECONDS = 30;
-
-/** WriteConflict and SnapshotUnavailable. */
-const WORTH_RETRYING = [112, 246];
 
 /** A claim is worth nothing after a power cut. */
 const RELAXED = { j: false };
@@ -75,7 +73,7 @@ export class Migrator {
       if (version === this.version) return;
       if (version > this.version) {
         const errmsg = `'${this.name}' is at version ${version}, and this code knows only ${this.version}; load the newer code`;
-        throw errorFrom({ ok: 0, errmsg, code: 900_030, codeName: 'SchemaVersion' });
+        throw storageError('SchemaVersion', errmsg);
       }
       const number = Math.min(
         ...Object.keys(this.migrations)
@@ -95,7 +93,7 @@ export class Migrator {
       } catch (cause) {
         // Without the claim, it may have failed only because another tab had done its work already.
         const wasOurs = await this.claim(token, 0).catch(() => true);
-        const isFinal = wasOurs && !WORTH_RETRYING.includes((cause as Document)?.code);
+        const isFinal = wasOurs && !isWorthRetrying(cause);
         if (isFinal || ++attempt === MAX_ATTEMPTS) {
           const reason = (cause as Error)?.message ?? cause;
           throw new MongoRuntimeError(`migration ${number} of '${this.name}' failed: ${reason}`, { cause });

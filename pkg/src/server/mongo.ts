@@ -17,7 +17,7 @@ export const MAJORITY = { w: 'majority' } as const;
 /** A cluster time as 16 hexadecimal digits, which sort as times do. */
 export type Time = string;
 
-export const timeOf = (timestamp: Timestamp): Time => timestamp.toBigInt().toString(16).toUpperCase().padStart(16, '0');
+const timeOf = (timestamp: Timestamp): Time => timestamp.toBigInt().toString(16).toUpperCase().padStart(16, '0');
 export const timestampOf = (time: Time): Timestamp => new Timestamp(BigInt(`0x${time}`));
 
 /** The later of two times, or of two positions. */

@@ -1,6 +1,7 @@
 // `mapReduce` and `group`, which run typed functions over a collection. The engine runs no JavaScript, so they are here.
 
 import { Code, type Document, Double } from 'bson';
+import { refuseOptions } from '../arguments.js';
 import { MongoInvalidArgumentError } from '../errors.js';
 import { callOptions, type Target } from './context.js';
 import { type Any, asTyped, type Callable, callBack } from './runtime.js';
@@ -8,10 +9,6 @@ import { isPlain, mapLeaves, toExtendedJson } from './values.js';
 
 /** A key's values are reduced whenever this many have gathered, so that memory grows only with the keys. */
 const VALUES_PER_REDUCE = 10_000;
-
-function refuseOthers(method: string, others: Document): void {
-  for (const name in others) throw new MongoInvalidArgumentError(`${method} does not support the option '${name}'`);
-}
 
 /** Takes a function, or its text. */
 async function functionFrom({ context }: Target, value: unknown, name: string): Promise<Callable> {
@@ -60,7 +57,7 @@ export async function mapReduce(target: Target, collection: string, definition: 
   const { map, reduce, finalize, out, query, sort, limit, scope, collation, maxTimeMS, ...rest } = definition;
   // `jsMode` and `verbose` change nothing in MongoDB either.
   const { jsMode, verbose, bypassDocumentValidation, writeConcern, ...others } = rest;
-  refuseOthers('mapReduce', others);
+  refuseOptions(others, 'mapReduce');
   const output = outputFrom(out);
   const mapper = await functionFrom(target, map, 'map');
   const reducer = await functionFrom(target, reduce, 'reduce');
@@ -129,7 +126,7 @@ export async function mapReduce(target: Target, collection: string, definition: 
 export async function group(target: Target, collection: string, definition: Document): Promise<Document> {
   const { key, keyf, $keyf = keyf, reduce, $reduce = reduce, cond, condition = cond, ...rest } = definition ?? {};
   const { initial, finalize, collation, ...others } = rest;
-  refuseOthers('group', others);
+  refuseOptions(others, 'group');
   if (!isPlain(initial))
     throw new MongoInvalidArgumentError("group needs 'initial', the document that each group starts as");
   if (key && $keyf) throw new MongoInvalidArgumentError("group takes 'key' or 'keyf', not both");

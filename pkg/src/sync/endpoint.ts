@@ -1,6 +1,7 @@
 // One request to the server, and what its failure means.
 
 import { type Document, deserialize, serialize } from 'bson';
+import { concat } from '../bytes.js';
 import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL } from './protocol.js';
 import type { SyncOptions, Trouble } from './types.js';
 
@@ -28,16 +29,6 @@ export interface Reply<Header> {
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-function join(parts: Uint8Array[]): Uint8Array<ArrayBuffer> {
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}
-
 export class Endpoint {
   private wasRefused = false;
 
@@ -48,7 +39,7 @@ export class Endpoint {
     signal: AbortSignal,
     writes: Uint8Array = new Uint8Array(),
   ): Promise<Reply<Header>> {
-    const body = join([serialize({ protocol: PROTOCOL, ...header }, { ignoreUndefined: true }), writes]);
+    const body = concat([serialize({ protocol: PROTOCOL, ...header }, { ignoreUndefined: true }), writes]);
     const refresh = this.wasRefused;
     try {
       return await this.attempt(body, signal, refresh);
@@ -97,7 +88,7 @@ export class Endpoint {
       );
     }
     const header = deserialize(bytes, { allowObjectSmallerThanBufferSize: true });
-    const expected = new DataView(bytes.buffer).getInt32(0, true) + header.size;
+    const expected = new DataView(bytes.buffer, bytes.byteOffset).getInt32(0, true) + header.size;
     if (bytes.length !== expected) throw new Failure('offline', 'the answer was cut short');
     return { header: header as Header, bytes };
   }
@@ -117,7 +108,7 @@ export class Endpoint {
         clearTimeout(timer);
         timer = setTimeout(abort, SILENCE_MS);
       }
-      return [response, join(parts)];
+      return [response, concat(parts)];
     } catch (error) {
       throw new Failure('offline', messageOf(error));
     } finally {

@@ -1,12 +1,12 @@
 // satcheldb/sync: keeps collections in step with a MongoDB server. The outbox and rebasing are the engine's.
 
 import type { Document } from 'bson';
-import { requireArray, requireDocument, requireName } from '../arguments.js';
+import { refuseOptions, requireArray, requireDocument, requireName } from '../arguments.js';
 import { Caller } from '../caller.js';
 import { callerOf, type Db } from '../db.js';
 import { MongoError, MongoInvalidArgumentError, MongoNotConnectedError } from '../errors.js';
-import { type Observer, Subscribable } from '../frameworks/subscribable.js';
 import { LiveQuery } from '../live/query.js';
+import { type Observer, Subscribable } from '../live/subscribable.js';
 import { Bell } from './bell.js';
 import { Endpoint, messageOf } from './endpoint.js';
 import { chunksOf, filesOf } from './protocol.js';
@@ -60,7 +60,7 @@ export class Sync extends Subscribable<SyncStatus> {
   ) {
     super();
     const { url, collections, headers, fetch, ...unknown } = options;
-    for (const name in unknown) throw new MongoInvalidArgumentError(`sync() does not support the option '${name}'`);
+    refuseOptions(unknown, 'sync()');
     if (!(url instanceof URL)) requireName(url, 'url');
     if (headers !== undefined && typeof headers !== 'function') {
       throw new MongoInvalidArgumentError('headers must be a function, so that a token can be refreshed');

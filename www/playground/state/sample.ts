@@ -3,7 +3,7 @@
 import type { Db } from 'satcheldb';
 
 export const SAMPLE = 'sample';
-export const SAMPLE_ORDERS = 20_000;
+const SAMPLE_ORDERS = 20_000;
 const BATCH = 5000;
 
 export interface Order {

@@ -2,6 +2,7 @@
 
 import type { Disk } from '../platform.js';
 import type { Attachment } from '../transport.js';
+import { bytesOf } from '../transport.js';
 import { Folder, fault, type Level, WRITE_BUFFER_BYTES } from './level.js';
 
 type Operation = { type: 'del'; key: Uint8Array } | { type: 'put'; key: Uint8Array; value: Uint8Array };
@@ -15,9 +16,6 @@ const WORTH_COMPACTING_BYTES = 1024 * 1024;
 function pairs<Second>(flat: (Uint8Array | Second)[]): [Uint8Array, Second][] {
   return Array.from({ length: flat.length / 2 }, (_, i) => [flat[2 * i] as Uint8Array, flat[2 * i + 1] as Second]);
 }
-
-const bytesOf = async (value: Attachment) =>
-  value instanceof Uint8Array ? value : new Uint8Array(await value.arrayBuffer());
 
 /** LevelDB leaves a full log file without syncing it, and a power cut could then keep later writes but not these. */
 function mayEndLog(level: Level, operations: Operation[]): boolean {

@@ -4,6 +4,7 @@
 // the first thread's lock goes with it (a POSIX rule). So threads contend for an empty LevelDB beside the real one.
 
 import type { ClassicLevel } from 'classic-level';
+import { STORAGE_CODES, type StorageCodeName } from '../../faults.js';
 import { builtin, requirePackage } from './modules.js';
 
 export type Level = ClassicLevel<Uint8Array, Uint8Array>;
@@ -11,24 +12,16 @@ export type Level = ClassicLevel<Uint8Array, Uint8Array>;
 /** LevelDB starts a new log file once its latest writes take this much memory. */
 export const WRITE_BUFFER_BYTES = 4 * 1024 * 1024;
 
-const SUFFIX = '.satchel';
+export const SUFFIX = '.satchel';
 const RECORDS = 'records';
 const LOCK = 'lock';
 const DELETED = 'deleted';
-
-const CODES = {
-  StorageFailure: 900_001,
-  QuotaExceeded: 900_002,
-  DataCorruption: 900_003,
-  StorageDisconnected: 900_006,
-  DatabaseLocked: 900_015,
-};
 
 /** An error with one of the engine's codes. */
 export function fault(thrown: unknown, action: 'open' | 'read' | 'write' | 'delete', path: string): Error {
   const { code, message } = ((thrown as Error).cause ?? thrown) as Error & { code?: string };
   const failed = `could not ${action} '${path}' (${message})`;
-  const [codeName, text]: [keyof typeof CODES, string] =
+  const [codeName, text]: [StorageCodeName, string] =
     code === 'LEVEL_LOCKED'
       ? ['DatabaseLocked', `'${path}' is locked: it is open in another process or thread, or under another name`]
       : code === 'LEVEL_CORRUPTION'
@@ -37,7 +30,7 @@ export function fault(thrown: unknown, action: 'open' | 'read' | 'write' | 'dele
           ? ['QuotaExceeded', `${failed}; free disk space`]
           : // This has the engine connect again, and look whether the write was stored.
             [action === 'write' ? 'StorageDisconnected' : 'StorageFailure', failed];
-  return Object.assign(new Error(text), { code: CODES[codeName], codeName });
+  return Object.assign(new Error(text), { code: STORAGE_CODES[codeName], codeName });
 }
 
 async function openLevel(path: string, part: string): Promise<Level> {

@@ -4,6 +4,7 @@
 // tell of a port whose other end has gone, so an end that waits asks now and then whether the other is there.
 
 import type { Attachment } from '../transport.js';
+import { bytesOf } from '../transport.js';
 import type { Port } from './port.js';
 
 const ASK_EVERY_MS = 10_000;
@@ -158,7 +159,8 @@ export class Peer {
       const items: Item[] = [];
       for (const item of taken) {
         try {
-          if (item.attachments && !this.options.carriesBlobs) item.attachments = await bytesOf(item.attachments);
+          if (item.attachments && !this.options.carriesBlobs)
+            item.attachments = await Promise.all(item.attachments.map(bytesOf));
           items.push(item);
         } catch (error) {
           if (item.method) this.refuse(item, error);
@@ -205,11 +207,6 @@ export class Peer {
     this.timer = undefined;
   }
 }
-
-const bytesOf = (pieces: Attachment[]) =>
-  Promise.all(
-    pieces.map(async (piece) => (piece instanceof Uint8Array ? piece : new Uint8Array(await piece.arrayBuffer()))),
-  );
 
 const largeBuffers = (items: Item[]) =>
   items

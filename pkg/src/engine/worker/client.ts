@@ -1,6 +1,5 @@
 // An engine in a worker, as the thread of its handles sees it.
 
-import { newId } from '../../caller.js';
 import { MongoCompatibilityError, MongoNotConnectedError, MongoRuntimeError } from '../../errors.js';
 import { MongoEngineCrashError } from '../../faults.js';
 import { isCommand } from '../command-name.js';
@@ -8,6 +7,7 @@ import type { Platform } from '../platform.js';
 import { envelopeIn, Peer, SILENCE_SECONDS } from '../port/peer.js';
 import { listen, type Port } from '../port/port.js';
 import type { EngineEvents, EngineSetup, Running } from '../running.js';
+import { newId } from '../transport.js';
 import { loadModule } from '../wasm.js';
 import { FROM_HANDLE, FROM_WORKER, type Start } from './protocol.js';
 

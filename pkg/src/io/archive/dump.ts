@@ -1,11 +1,12 @@
 import type { Document } from 'bson';
+import { refuseOptions } from '../../arguments.js';
 import { encodeCommand } from '../../bson/encode.js';
+import { concat } from '../../bytes.js';
 import type { Db } from '../../db.js';
-import { refuseOptions } from '../errors.js';
 import { callerOfDb, inSnapshot, RAW, rawDocuments, rawList, schemaVersionOf } from '../handles.js';
 import { stringifyDocument } from '../json/stringify.js';
 import { Fields } from '../raw.js';
-import { type Bytes, type Chunks, concat, gzipped, toBlob, toStream } from '../streams.js';
+import { type Bytes, type Chunks, gzipped, toBlob, toStream } from '../streams.js';
 import type { DumpOptions } from '../types.js';
 import { Checksum, MAGIC, TERMINATOR } from './format.js';
 import { isOrdinary, select } from './selection.js';

@@ -1,11 +1,12 @@
 // A restore is all or nothing. It fills collections under other names, and one transaction then renames them all.
 
 import { ObjectId } from 'bson';
+import { refuseOptions } from '../../arguments.js';
 import { Db } from '../../db.js';
 import { MongoInvalidArgumentError } from '../../errors.js';
 import { Migrator } from '../../schema/migrate.js';
 import { isArchive } from '../detect.js';
-import { BadInput, ImportError, messageOf, quoted, refuseOptions } from '../errors.js';
+import { BadInput, ImportError, messageOf, quoted } from '../errors.js';
 import { callerOfDb, rawList, schemaVersionOf } from '../handles.js';
 import { Input } from '../input.js';
 import { Loader } from '../loader.js';

@@ -68,7 +68,7 @@ export const unguardInside = (cell: string): string => (cell.includes("'") ? cel
 
 export const unguard = (cell: string): string => (cell[0] === "'" && needsGuard(cell.slice(1)) ? cell.slice(1) : cell);
 
-export function writeString(out: Encoder, cell: string): Tag {
+function writeString(out: Encoder, cell: string): Tag {
   out.string(unguard(cell));
   return Tag.String;
 }

@@ -1,7 +1,8 @@
 // CSV and TSV come in two passes: one to learn what each column holds, and one to store the rows.
 
+import { refuseOptions } from '../../arguments.js';
 import { MongoInvalidArgumentError } from '../../errors.js';
-import { BadInput, quoted, refuseOptions, requireOneOf } from '../errors.js';
+import { BadInput, quoted, requireOneOf } from '../errors.js';
 import { EndOfPreview, type Input } from '../input.js';
 import type { Loader } from '../loader.js';
 import { parseText } from '../text.js';
