@@ -1,5 +1,6 @@
 // Any source as a run of small chunks, unzipped, whose beginning can be looked at before it is read.
 
+import { unlessAborted } from '../abort.js';
 import { kindOf } from '../bson/encoder.js';
 import { concat } from '../bytes.js';
 import { MongoInvalidArgumentError } from '../errors.js';
@@ -48,17 +49,6 @@ function normalized(source: Source): Blob | FileLike | ByteStream {
   const remedy =
     typeof source === 'string' ? '; wrap text in new Blob([text]), and open a path with fs.openAsBlob' : '';
   throw new MongoInvalidArgumentError(`a file must be a Blob, bytes or a stream, not ${kindOf(source)}${remedy}`);
-}
-
-/** Rejects as soon as `signal` aborts, even if the source has stalled. */
-function unlessAborted<T>(waiting: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return waiting;
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    signal.addEventListener('abort', abort);
-    waiting.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-    if (signal.aborted) abort();
-  });
 }
 
 class Lookahead {

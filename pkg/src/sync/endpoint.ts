@@ -1,6 +1,7 @@
 // One request to the server, and what its failure means.
 
 import { type Document, deserialize, serialize } from 'bson';
+import { unlessAborted } from '../abort.js';
 import { concat } from '../bytes.js';
 import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL } from './protocol.js';
 import type { SyncOptions, Trouble } from './types.js';
@@ -69,7 +70,7 @@ export class Endpoint {
     refresh: boolean,
   ): Promise<Reply<Header>> {
     const [response, bytes] = await this.exchange(
-      { method: 'POST', headers: await this.headers(refresh), body },
+      { method: 'POST', headers: await unlessAborted(this.headers(refresh), signal), body },
       body.length,
       signal,
     );
