@@ -103,6 +103,14 @@ test('an encrypted database takes its passphrase from the environment', (t) => {
   if (process.platform !== 'win32') assert.equal(statSync(join(cwd, 'backup')).mode & 0o777, 0o600);
 });
 
+test('a new encrypted database is removed again after a failure, whose cause is reported', (t) => {
+  const { run, list } = workspace(t);
+  run('import plain c', { input: '{"_id":1}' });
+  const input = run('dump plain').bytes.subarray(0, -20);
+  assert.match(run('restore db', { status: 1, input, env: { SATCHEL_PASSPHRASE: 'open sesame' } }).err, /cut short/);
+  assert.deepEqual(list(), ['plain']);
+});
+
 test('an interrupt says what was stored, and a closed pipe ends an export quietly', async (t) => {
   const { cwd, run } = workspace(t);
   const start = (...args) => {

@@ -78,6 +78,6 @@ export async function withDatabase<T>(
     const stats = isNew ? await db.stats().catch(() => undefined) : undefined;
     const isUnused = hasFailed ? stats?.objects === 0 : stats?.collections === 0 && !flags.encrypt;
     await db.close();
-    if (isUnused) await deleteDatabase(db.databaseName, { path });
+    if (isUnused) await deleteDatabase(db.databaseName, { path, force: true });
   }
 }
