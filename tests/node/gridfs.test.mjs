@@ -132,3 +132,16 @@ test('revisions, renaming and missing files', async (t) => {
     await assert.rejects(call, { code: 'ENOENT' });
   }
 });
+
+test('deleteByName looks for the revisions inside its session', async (t) => {
+  const db = freshDb(t);
+  const bucket = new GridFSBucket(db);
+  await bucket.upload('draft', 'text');
+  await db.withSession((session) =>
+    session.withTransaction(async () => {
+      await bucket.renameByName('draft', 'final', { session });
+      await bucket.deleteByName('final', { session });
+    }),
+  );
+  assert.deepEqual(await bucket.find().toArray(), []);
+});

@@ -104,7 +104,7 @@ export class GridFSBucket {
 
   /** Removes every revision. */
   async deleteByName(filename: string, options?: OperationOptions): Promise<void> {
-    const ids = await this.files.distinct('_id', { filename: { $eq: filename } });
+    const ids = await this.files.distinct('_id', { filename: { $eq: filename } }, options);
     if (ids.length === 0) throw fileNotFound(filename);
     await Promise.all(ids.map((id) => this.delete(id, options)));
   }
