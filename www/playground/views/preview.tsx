@@ -3,16 +3,15 @@
 import { File as FileIcon, FileMusic, FileText, FileVideoCamera, Image } from 'lucide-react';
 import { useEffect, useState } from 'react';
 import type { GridFSFile } from 'satcheldb';
+import { useFileUrl } from 'satcheldb/react';
 import { messageOf } from '../state/notices';
 import { bucketOf } from './uploads';
 
 const TEXT_BYTES = 64_000;
 const MAX_THUMBNAIL_BYTES = 10_000_000;
 
-/** Only these types are ever given to a URL. None of them is a kind of HTML or XML, which could hold a script. */
 const KINDS = [
-  ['image', /^image\/(png|jpeg|gif|webp|avif|bmp|x-icon)$/, Image],
-  ['svg', /^image\/svg\+xml$/, Image],
+  ['image', /^image\/(png|jpeg|gif|webp|avif|bmp|x-icon|svg\+xml)$/, Image],
   ['audio', /^audio\/[\w.-]+$/, FileMusic],
   ['video', /^video\/[\w.-]+$/, FileVideoCamera],
   ['text', /^text\/|json$|xml$|javascript$/, FileText],
@@ -26,37 +25,20 @@ const typeOf = ({ contentType }: GridFSFile) =>
 const kindOf = (file: GridFSFile) =>
   KINDS.find(([, pattern]) => pattern.test(typeOf(file))) ?? ([undefined, undefined, FileIcon] as const);
 
-/** A blob: URL has this page's origin, so an SVG opened in a tab of its own gets a data: URL, which has none. */
-const dataUrl = (blob: Blob): Promise<string> =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result as string);
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(blob);
-  });
-
-/** A file's URL or, for text, its beginning. */
-function useContent(db: string, file: GridFSFile, isWanted: boolean): { content?: string; problem?: string } {
+/** The beginning of a file as text. */
+function useText(db: string, file: GridFSFile, isWanted: boolean): { text?: string; problem?: string } {
   const [state, setState] = useState({});
   useEffect(() => {
     if (!isWanted) return;
-    const [kind] = kindOf(file);
     const controller = new AbortController();
     const { signal } = controller;
-    async function read(): Promise<string> {
-      const end = kind === 'text' ? Math.min(TEXT_BYTES, file.length) : undefined;
-      const blob = new Blob([await bucketOf(db).download(file._id, { end, signal })], { type: typeOf(file) });
-      if (kind === 'text') return (await blob.text()) + (file.length > TEXT_BYTES ? '…' : '');
-      if (kind === 'svg') return dataUrl(blob);
-      signal.throwIfAborted();
-      const url = URL.createObjectURL(blob);
-      signal.addEventListener('abort', () => URL.revokeObjectURL(url));
-      return url;
-    }
-    read().then(
-      (content) => setState({ content }),
-      (error) => signal.aborted || setState({ problem: messageOf(error) }),
-    );
+    bucketOf(db)
+      .download(file._id, { end: Math.min(TEXT_BYTES, file.length), signal })
+      .then((blob) => blob.text())
+      .then(
+        (text) => setState({ text: file.length > TEXT_BYTES ? `${text}…` : text }),
+        (error) => signal.aborted || setState({ problem: messageOf(error) }),
+      );
     return () => controller.abort();
   }, [db, file, isWanted]);
   return state;
@@ -65,10 +47,11 @@ function useContent(db: string, file: GridFSFile, isWanted: boolean): { content?
 export function Thumbnail({ db, file }: { db: string; file: GridFSFile }) {
   const [kind, , Icon] = kindOf(file);
   const [isBroken, setBroken] = useState(false);
-  const { content } = useContent(db, file, (kind === 'image' || kind === 'svg') && file.length <= MAX_THUMBNAIL_BYTES);
+  const isWanted = kind === 'image' && file.length <= MAX_THUMBNAIL_BYTES;
+  const { url } = useFileUrl(bucketOf(db), isWanted ? file._id : null);
   return (
     <span className="thumbnail">
-      {content && !isBroken ? <img src={content} alt="" onError={() => setBroken(true)} /> : <Icon />}
+      {url && !isBroken ? <img src={url} alt="" onError={() => setBroken(true)} /> : <Icon />}
     </span>
   );
 }
@@ -76,7 +59,10 @@ export function Thumbnail({ db, file }: { db: string; file: GridFSFile }) {
 export function Preview({ db, file }: { db: string; file: GridFSFile }) {
   const [kind, , Icon] = kindOf(file);
   const [isBroken, setBroken] = useState(false);
-  const { content, problem } = useContent(db, file, kind !== undefined);
+  const beginning = useText(db, file, kind === 'text');
+  const media = useFileUrl(bucketOf(db), kind && kind !== 'text' ? file._id : null);
+  const content = beginning.text ?? media.url;
+  const problem = beginning.problem ?? media.error?.message;
   const source = { src: content, onError: () => setBroken(true) };
   function body() {
     if (!kind || problem || isBroken) {
