@@ -398,6 +398,20 @@ test('unsent writes outlive the process, and guard their database', slow, async 
   await deleteDatabase('kept', { ...place, force: true });
 });
 
+test('sync starts again by itself when its storage is cleared', slow, async (t) => {
+  const { db, site, notes } = await setUp(t, [{ _id: 1 }]);
+  const place = { path: join(scratchFolder(t), 'cleared') };
+  const device = site.device(['notes'], { db: open('cleared', place) });
+  await device.collection('notes').insertOne({ _id: 2 });
+  await device.link.flush();
+  await deleteDatabase('cleared', place);
+  await device.collection('notes').insertOne({ _id: 3 });
+  await eventually(async () => assert.equal(await notes.countDocuments(), 3), 30_000);
+  await converge(db, [device], ['notes']);
+  await device.reaches('idle');
+  await device.db.close();
+});
+
 test('a copy of a database loses no writes to its original', slow, async (t) => {
   const { db, site, notes } = await setUp(t, [{ _id: 1, n: 0 }]);
   const [path, copy] = ['original', 'copy'].map((name) => join(scratchFolder(t), name));
