@@ -1,13 +1,16 @@
-//! Running totals and moments that lose no precision to the order of their terms.
+//! Running totals and moments. A total rounds exactly as the server's does, given the same terms in the same order.
 
 use crate::value::{Decimal, Number};
 
 #[derive(Clone, Default)]
 pub struct Sum {
     whole: i128,
+    /// Of all terms but decimals.
     double: f64,
-    /// What rounding has taken from `double`.
+    /// What rounding has taken from `double`, to go in with the next term.
     lost: f64,
+    /// The same without that care, which turns infinities into NaN.
+    plain: f64,
     decimal: Option<Decimal>,
     has_long: bool,
     has_double: bool,
@@ -19,8 +22,15 @@ impl Sum {
     pub fn add(&mut self, number: Number) {
         self.count += 1;
         match number {
-            Number::Int32(n) => self.whole += i128::from(n),
+            Number::Int32(n) => {
+                self.whole += i128::from(n);
+                self.add_double(n.into());
+            }
             Number::Int64(n) => {
+                // A double holds each half exactly.
+                let low = n % (1 << 32);
+                self.add_double(low as f64);
+                self.add_double((n - low) as f64);
                 self.whole += i128::from(n);
                 self.has_long = true;
             }
@@ -33,38 +43,38 @@ impl Sum {
     }
 
     pub fn merge(&mut self, other: &Sum) {
+        let plain = self.plain + other.plain;
+        self.add_double(other.lost);
         self.add_double(other.double);
+        self.plain = plain;
         self.whole += other.whole;
-        self.lost += other.lost;
         self.decimal = self.decimal.zip(other.decimal).map(|(a, b)| a + b).or(self.decimal).or(other.decimal);
         self.has_long |= other.has_long;
         self.has_double |= other.has_double;
         self.count += other.count;
     }
 
-    /// Knuth's two-sum.
+    /// Dekker's two-sum with what was lost before, then Knuth's with the total.
     #[inline]
     fn add_double(&mut self, n: f64) {
-        let sum = self.double + n;
-        if sum.is_finite() {
-            let taken = sum - self.double;
-            self.lost += (self.double - (sum - taken)) + (n - taken);
-        }
+        let term = n + self.lost;
+        let sum = self.double + term;
+        let kept = sum - term;
+        self.lost = (self.lost - (term - n)) + ((self.double - kept) + (term - (sum - kept)));
         self.double = sum;
+        self.plain += n;
     }
 
     pub fn total(&self) -> Number {
         let whole = i64::try_from(self.whole).ok().filter(|_| !self.has_double);
-        let mut all = self.clone();
-        all.add_double(self.whole as f64);
-        all.add_double((self.whole - self.whole as f64 as i128) as f64);
+        let (double, lost) = if self.double.is_finite() { (self.double, self.lost) } else { (self.plain, 0.0) };
         match (self.decimal, whole) {
             (Some(decimal), Some(whole)) => Number::Decimal(decimal + whole.into()),
             (Some(decimal), None) => {
-                Number::Decimal(decimal + (Decimal::from_f64_exactly(all.double) + Decimal::from_f64_exactly(all.lost)))
+                Number::Decimal(decimal + (Decimal::from_f64_exactly(double) + Decimal::from_f64_exactly(lost)))
             }
             (None, Some(whole)) => Number::integer(whole, !self.has_long),
-            (None, None) => Number::Double(all.double + all.lost),
+            (None, None) => Number::Double(double),
         }
     }
 

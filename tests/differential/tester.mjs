@@ -37,6 +37,12 @@ function withoutConstants(value) {
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withoutConstants(inner)]));
 }
 
+/** `$redact` needs every field, so mongod cannot drop any from the documents that reach a sort. */
+function withWholeDocuments({ command, ...rest }) {
+  const pipeline = command.pipeline?.flatMap((stage) => (stage.$sort ? [stage, { $redact: '$$KEEP' }] : stage));
+  return { ...rest, command: pipeline ? { ...command, pipeline } : command };
+}
+
 export class Tester {
   /** For each kind of case: how many there were, succeeded with something to show, failed, or had several answers. */
   tally = {};
@@ -108,7 +114,9 @@ export class Tester {
       );
     for (const settings of OTHER_WAYS) {
       await configure(settings);
-      const variants = [example, withoutIndexes(example), withoutConstants(example)].map(scriptIn(world));
+      const variants = [example, withoutIndexes(example), withoutConstants(example), withWholeDocuments(example)].map(
+        scriptIn(world),
+      );
       const answers = await Promise.all(variants.map((script) => this.theirs.run(script)));
       await configure(USUAL);
       // A query that cannot run in that way at all has no second answer.

@@ -139,6 +139,11 @@ fn converted<'a>(call: &Call<'a>, input: Value<'a>, target: &Target) -> Evaluate
         (Value::String(_), Type::Doc | Type::Array) => {
             bail!(NotImplemented, "$convert from JSON text is not supported; parse it before it is stored")
         }
+        (Value::Array(items), Type::Binary)
+            if items.values().any(|item| item.as_number().is_none() && !matches!(item, Value::Bool(_))) =>
+        {
+            Err(failure())
+        }
         (Value::Array(_), Type::Binary) | (Value::Binary { .. }, Type::Array) => {
             bail!(NotImplemented, "$convert between arrays and binary vectors is not supported")
         }
