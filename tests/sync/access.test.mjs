@@ -373,3 +373,18 @@ test('after history is lost, the client takes a new snapshot and loses no pendin
     [2, [{ _id: 1, n: 111 }, { _id: 3, n: 0 }, { _id: 4 }]],
   );
 });
+
+test('a collection whose collation could widen a filter is refused', slow, async (t) => {
+  const db = mongo.freshDb();
+  await db.createCollection('notes', { collation: { locale: 'en', strength: 2 } });
+  await db.collection('notes').insertOne({ owner: 'Ann', text: 'not for ann' });
+  const errors = [];
+  const authorize = () => ({ user: 'ann', collections: ownThings('ann') });
+  const handler = createSyncHandler({ db, authorize, onError: (error) => errors.push(error) });
+  t.after(() => handler.close());
+  const body = encode({ protocol: 1, client: 'c', user: 'ann', op: 'pull', collections: ['notes'] });
+  const headers = { 'content-type': 'application/bson' };
+  const response = await handler(new Request('http://localhost/sync', { method: 'POST', headers, body }));
+  assert.equal(response.ok, false);
+  assert.match(errors[0].message, /'notes' cannot be synced: it has a default collation/);
+});

@@ -48,6 +48,9 @@ export const DEFAULT_DECODING: DecodeOptions = {
   raw: false,
 };
 
+/** For what is encoded again, and must keep its types. */
+export const EXACT_DECODING: DecodeOptions = { ...DEFAULT_DECODING, promoteValues: false, bsonRegExp: true };
+
 /** bson reads an id in place through this constructor, which its published types leave out. */
 const ObjectIdAt = ObjectId as unknown as new (bytes: Uint8Array, at: number) => ObjectId;
 

@@ -3,7 +3,7 @@
 // Blobs are sliced, never read: the browser then copies their bytes to storage without passing them through us.
 
 import { type Document, ObjectId } from 'bson';
-import { DEFAULT_DECODING, decode } from '../bson/decode.js';
+import { decode, EXACT_DECODING } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
 import { kindOf } from '../bson/encoder.js';
 import { Caller } from '../caller.js';
@@ -70,7 +70,7 @@ export class Upload {
     this.onProgress = onProgress;
     // Copied now, so that bad metadata fails before the upload and later changes do not reach the file.
     const encoded = encodeCommand({ filename, contentType, metadata }, this.caller.settings.ignoreUndefined);
-    this.description = decode(encoded, { ...DEFAULT_DECODING, promoteValues: false, bsonRegExp: true });
+    this.description = decode(encoded, EXACT_DECODING);
   }
 
   /** Takes data and returns its size. */

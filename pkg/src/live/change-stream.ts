@@ -2,7 +2,7 @@
 
 import type { Document, Timestamp } from 'bson';
 import { requireArray } from '../arguments.js';
-import { DEFAULT_DECODING, decode } from '../bson/decode.js';
+import { decode, EXACT_DECODING } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
 import { MongoAPIError, MongoInvalidArgumentError } from '../errors.js';
@@ -87,8 +87,7 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
     requireArray(pipeline, 'a pipeline');
     const { resumeAfter, startAfter, maxAwaitTimeMS = DEFAULT_AWAIT_MS, ...rest } = options ?? {};
     const caller = parent.with(rest);
-    const exactly = { ...DEFAULT_DECODING, promoteValues: false, bsonRegExp: true };
-    this.fields = decode(encodeCommand(caller.complete({ pipeline }), false), exactly);
+    this.fields = decode(encodeCommand(caller.complete({ pipeline }), false), EXACT_DECODING);
     this.caller = caller.withoutFields();
     this.awaitMS = maxAwaitTimeMS;
     this.resumeToken = resumeAfter ?? startAfter;

@@ -1,10 +1,8 @@
 // Reads a few fields of a command or reply, and steps over the documents in it, which may be many.
 
 import { type Document, onDemand } from 'bson';
-import { DEFAULT_DECODING, decode } from '../bson/decode.js';
+import { decode, EXACT_DECODING } from '../bson/decode.js';
 import { readText } from '../bson/text.js';
-
-const EXACTLY = { ...DEFAULT_DECODING, promoteValues: false, bsonRegExp: true };
 
 interface Field {
   start: number;
@@ -32,5 +30,5 @@ export function pick(bytes: Uint8Array, field: Field | undefined): Document[stri
   const alone = new Uint8Array(field.end - field.start + 5);
   new DataView(alone.buffer).setInt32(0, alone.length, true);
   alone.set(bytes.subarray(field.start, field.end), 4);
-  return Object.values(decode(alone, EXACTLY))[0];
+  return Object.values(decode(alone, EXACT_DECODING))[0];
 }

@@ -27,7 +27,7 @@ export class Filter {
   readonly query: Exact;
   /** Equal for equal filters. */
   readonly digest: string;
-  /** Bytes that every match holds, unless it has a collation. */
+  /** Bytes that every match holds. */
   private readonly needles: Uint8Array[] = [];
 
   constructor(filter: Document) {

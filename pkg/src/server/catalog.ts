@@ -13,7 +13,6 @@ const [NONCE_BYTES, TAG_BYTES, PADDING] = [12, 16, 256];
 
 interface Described {
   uuid: string;
-  collation?: Document;
 }
 
 export class Catalog {
@@ -36,6 +35,10 @@ export class Catalog {
     };
     const before = await list();
     for (const name of needed) {
+      if (before.get(name)?.options.collation) {
+        const danger = "under which one user's filter could match another's name; put the collation on its indexes";
+        throw new Error(`'${name}' cannot be synced: it has a default collation, ${danger}`);
+      }
       if (!before.has(name)) {
         await reader.command({ create: name, writeConcern: MAJORITY }).catch((error) => {
           if (codeOf(error) !== NAMESPACE_EXISTS) throw error;
@@ -56,8 +59,8 @@ export class Catalog {
       new: true,
       writeConcern: MAJORITY,
     });
-    const described = Array.from(await list(), ([name, { info, options }]) => {
-      return [name, { uuid: String(info.uuid), collation: options.collation }] as const;
+    const described = Array.from(await list(), ([name, { info }]) => {
+      return [name, { uuid: String(info.uuid) }] as const;
     });
     return new Catalog(new Map(described), msg === 'isdbgrid', Buffer.from(value.key, 'hex'));
   }

@@ -3,7 +3,7 @@
 // Events only say where to look. Documents are read through the user's filter, together with the client's counter and
 // at one time, which never goes back.
 
-import { type Document, serialize } from 'bson';
+import { serialize } from 'bson';
 import type { Db } from 'mongodb';
 import { filesOf, type PageHeader, type Progress } from '../sync/protocol.js';
 import type { Access, Filter } from './access.js';
@@ -201,13 +201,9 @@ class Pull {
     }
   }
 
-  private collation(name: string): Document | undefined {
-    return this.feed.catalog.collections.get(name)?.collation;
-  }
-
   private mayConcern({ collection = '', before, after }: ChangeEvent): boolean {
     if (!this.names.includes(collection)) return false;
-    return [before, after].some((doc) => doc && (this.collation(collection) || this.filter(collection).mayMatch(doc)));
+    return [before, after].some((doc) => doc && this.filter(collection).mayMatch(doc));
   }
 
   /** The changed documents that the user can see, and the ids of those that the user could see before. */
@@ -236,7 +232,7 @@ class Pull {
 
   /** Asks MongoDB which of some old versions satisfy the read filter. */
   private async matching(name: string, versions: Uint8Array[]): Promise<Uint8Array[]> {
-    const [filter, collation] = [this.filter(name), this.collation(name)];
+    const filter = this.filter(name);
     if (filter.matchesAll) return versions;
     let matches: Uint8Array[] = [];
     for (let at = 0; at < versions.length; ) {
@@ -246,7 +242,7 @@ class Pull {
         bytes += versions[at].length;
       }
       const pipeline = [{ $documents: { $literal: some } }, { $match: filter.query }, { $project: { _id: 1 } }];
-      const command = { aggregate: 1, pipeline, cursor: {}, ...(collation && { collation }) };
+      const command = { aggregate: 1, pipeline, cursor: {} };
       matches = matches.concat(await new Reader(this.request.db).all(command));
     }
     return matches;
