@@ -8,14 +8,18 @@ use crate::value::{Doc, DocBuf, Value};
 /// With a whole document beside it, an intent must still fit in one request.
 const MAX_INTENT_BYTES: usize = 16 << 20;
 
+/// The `a.b` of `a.b.$` and of `a.b.$.c`.
+fn positional_array(path: &str) -> Option<&str> {
+    path.strip_suffix(".$").or_else(|| Some(path.split_once(".$.")?.0))
+}
+
 /// `{ update, arrayFilters?, match? }` for an update statement or a `findAndModify` that has operators.
 pub fn intent(statement: Doc, now: i64) -> Option<DocBuf> {
     let part = |short, long| statement.get(short).or(statement.get(long))?.as_doc();
     let update = part("u", "update").filter(|update| update.first().is_some_and(|it| it.name.starts_with('$')))?;
     let operands = |operator| update.get(operator).and_then(|fields| fields.as_doc()).unwrap_or(Doc::EMPTY);
     let paths = update.values().filter_map(|fields| fields.as_doc()).flatten();
-    let arrays: Vec<_> =
-        paths.filter_map(|path| path.name.strip_suffix(".$").or(Some(path.name.split_once(".$.")?.0))).collect();
+    let arrays: Vec<_> = paths.filter_map(|path| positional_array(path.name)).collect();
     let intent = DocBuf::build(|intent| {
         intent.begin_doc("update");
         // The time is that of the write, not that of its arrival.
@@ -56,4 +60,19 @@ pub fn replay(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf>
         filter.matches(doc).ok()?.then(|| update.apply(doc, &filter).ok())??
     };
     Some(updated().unwrap_or_else(|| doc.to_buf()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::doc;
+    use crate::query::testing::context;
+
+    #[test]
+    fn a_path_that_ends_in_the_positional_finds_its_item_again() {
+        let statement = doc! { "q": { "_id": 1, "tags": "old" }, "u": { "$set": { "tags.$": "new" } } };
+        let (intent, moved) = (intent(statement.as_doc(), 0).unwrap(), doc! { "_id": 1, "tags": ["first", "old"] });
+        let replayed = replay(intent.as_doc(), Some(moved.as_doc()), &context());
+        assert_eq!(replayed, Some(doc! { "_id": 1, "tags": ["first", "new"] }));
+    }
 }
