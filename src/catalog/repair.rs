@@ -102,7 +102,8 @@ impl Catalog {
             draft.drop_tree(index.tree);
             let built = old.build_index(draft, &Index { unique: false, ..index.clone() }).await?;
             *index = Index { unique: index.unique, ..built };
-            if index.unique {
+            // A synced collection may rightly hold duplicates, since the server has unique indexes of its own.
+            if index.is_id() || (index.unique && !old.is_synced) {
                 find_duplicates(draft, index.tree, &mut clashing).await?;
             }
         }
@@ -111,7 +112,10 @@ impl Catalog {
             let Some(entry) = draft.get(old.tree, &id.0).await? else { continue };
             let record = Record::read(entry.value());
             let whole = record.assembled(draft, old.tree).await?;
-            CollectionWriter::open(draft, collection.clone(), now).await?.delete(id).await?;
+            let mut writer = CollectionWriter::open(draft, collection.clone(), now).await?;
+            // The server would delete the document that stays, which has the same `_id`.
+            writer.is_sent = false;
+            writer.delete(id).await?;
             let found = DocBuf::build(|found| {
                 found.field("_id", draft.host().random() as i64).field("collection", old.name.as_str());
                 found.field("document", whole.as_ref().map_or(record.doc, DocBuf::as_doc));

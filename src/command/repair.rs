@@ -1,7 +1,8 @@
 //! `validate`, `compact` and `repairDatabase`.
 
 use super::call::Call;
-use crate::catalog::{Losses, history};
+use super::sync::ask_for_snapshot;
+use crate::catalog::{Losses, SYNC_STATE, history};
 use crate::error::Result;
 use crate::store::{Draft, TreeId, View};
 use crate::value::Writer;
@@ -57,9 +58,12 @@ pub async fn repair_database(call: &Call<'_>, draft: &mut Draft) -> Result<Write
 }
 
 async fn report(draft: &mut Draft, losses: Losses, has_lost_more: bool) -> Result<Writer> {
-    // A change stream must not carry on as if it had seen everything.
+    // Neither a change stream nor sync may carry on as if it had seen everything.
     if has_lost_more || losses.documents > 0 {
         history::forget(draft).await?;
+        if draft.sequence(SYNC_STATE) > 0 {
+            ask_for_snapshot(draft).await?;
+        }
     }
     let mut reply = Writer::new();
     reply.field("lostDocuments", losses.documents).field("movedDocuments", losses.moved);

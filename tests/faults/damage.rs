@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use bson::{Document, doc};
 use satcheldb::command::Engine;
-use satcheldb::store::Record;
+use satcheldb::store::{BytesBlob, Record};
 
 use crate::support::disk::{Disk, PAGE, REVISION};
 use crate::support::{self, code, ok, send};
@@ -190,6 +190,65 @@ fn a_damaged_log_record_is_reported_and_costs_only_its_own_commit() {
             1
         );
         assert_valid(&engine, "c").await;
+    });
+}
+
+/// The writes that sync would send after this one, and the state that it would send them from.
+async fn unsent(engine: &Rc<Engine>, after: i32) -> (Vec<Document>, Document) {
+    let reply = ok(engine, doc! { "readOutbox": 1, "seq": after }).await;
+    let mut bytes = &reply.get_binary_generic("writes").unwrap()[..];
+    let writes = std::iter::from_fn(|| Document::from_reader(&mut bytes).ok()).collect();
+    (writes, ok(engine, doc! { "syncState": 1 }).await)
+}
+
+/// Applies a page of the server's that confirms the writes up to `seq`, and brings `docs` for `c`.
+async fn pull(engine: &Rc<Engine>, seq: i32, docs: Vec<Document>) {
+    let (writes, state) = unsent(engine, 0).await;
+    let position = seq - 1 - state.get_i32("confirmed").unwrap();
+    let (version, stamp) = (state.get("version"), writes[position as usize].get("stamp"));
+    let header = doc! { "seq": seq, "stamp": stamp, "checkpoint": "here", "user": "ann" };
+    let page = [header, doc! { "c": "c", "docs": docs }].map(|part| part.to_vec().unwrap()).concat();
+    let reply = engine.execute(doc! { "applyPage": version }.to_vec().unwrap(), vec![BytesBlob::shared(page)]).await;
+    assert_eq!(support::body(reply), doc! { "applied": true, "ok": 1.0 });
+}
+
+#[test]
+fn a_repair_sends_no_delete_and_sync_goes_on_past_a_lost_write() {
+    with_each_harm(async |disk, first, harm| {
+        ok(&first, doc! { "setSynced": true, "collections": ["c"] }).await;
+        pull(&first, 300, Vec::new()).await;
+        let again = doc! { "insert": "c", "documents": [{ "_id": 7, "k": -7 }] };
+        for command in [insert("c", 300..301), delete("c", doc! { "_id": 7 }), again] {
+            ok(&first, command).await;
+        }
+        harm(disk, disk.keys(&[REVISION]).iter().nth_back(1).unwrap());
+
+        let engine = open(disk);
+        assert_eq!(ok(&engine, doc! { "repairDatabase": 1 }).await.get_i32("movedDocuments").unwrap(), 1);
+        let (writes, state) = unsent(&engine, 300).await;
+        let kinds: Vec<_> = writes.iter().map(|write| write.keys().nth(3).map(String::as_str)).collect();
+        assert_eq!(kinds, [Some("insert"), None, Some("insert")]);
+        assert_eq!(["confirmed", "pending"].map(|name| state.get_i32(name).unwrap()), [300, 3]);
+        assert_eq!(state.get("checkpoint"), Some(&bson::Bson::Null));
+
+        pull(&engine, 303, Vec::new()).await;
+        assert_eq!(unsent(&engine, 303).await.1.get_i32("pending").unwrap(), 0);
+        assert_eq!(ids(&engine, doc! { "find": "c", "filter": { "k": -7 } }).await.unwrap(), [7]);
+    });
+}
+
+#[test]
+fn a_repair_keeps_the_duplicates_that_came_from_the_server() {
+    let disk = Disk::new(1);
+    disk.host.run(async {
+        let engine = open(&disk);
+        let unique = doc! { "createIndexes": "c", "indexes": [{ "key": { "k": 1 }, "name": "k", "unique": true }] };
+        for command in [unique, doc! { "setSynced": true, "collections": ["c"] }, insert("c", 0..1)] {
+            ok(&engine, command).await;
+        }
+        pull(&engine, 1, vec![doc! { "_id": 1, "k": 0 }]).await;
+        ok(&engine, doc! { "repairDatabase": 1 }).await;
+        assert_eq!(ids(&engine, doc! { "find": "c" }).await.unwrap(), [0, 1]);
     });
 }
 

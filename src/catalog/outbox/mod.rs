@@ -12,7 +12,7 @@ use super::{BASES, OUTBOX};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
-use crate::store::{Draft, View};
+use crate::store::{Draft, Scan, View};
 use crate::value::{Collation, Doc, DocBuf, Value, Writer, key};
 
 /// A transaction goes to the server in one request, and there becomes one transaction again.
@@ -24,9 +24,21 @@ pub fn latest(view: &View) -> u64 {
     view.sequence(OUTBOX)
 }
 
-/// The number of the last write that has left.
-pub fn confirmed(view: &View) -> u64 {
-    latest(view).saturating_sub(view.count(OUTBOX))
+/// The number before the oldest write that is still here. Counting would not do, since damage can leave gaps.
+pub async fn confirmed(view: &View) -> Result<u64> {
+    let oldest = Scan::all(OUTBOX).first_key(view).await?;
+    Ok(oldest.map_or(latest(view), |key| number_ending(&key).saturating_sub(1)))
+}
+
+/// From a key of the outbox, or from one that follows a base.
+pub fn number_ending(key: &[u8]) -> u64 {
+    key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
+}
+
+/// A write that damage has taken comes back as one that the server rejects, so that the later ones go on.
+pub async fn entry_or_blank(view: &View, number: u64) -> Result<DocBuf> {
+    let blank = || DocBuf::build(|write| _ = write.field("c", "").field("id", Value::Null).field("stamp", 0));
+    Ok(entry(view, number).await?.unwrap_or_else(blank))
 }
 
 pub async fn entry(view: &View, number: u64) -> Result<Option<DocBuf>> {

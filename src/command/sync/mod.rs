@@ -34,10 +34,15 @@ async fn change_state(draft: &mut Draft, changes: &[(&str, Value<'_>)]) -> Resul
     draft.put(SYNC_STATE, b"state", state.as_doc().bytes()).await
 }
 
+/// Makes the next pull bring every document again.
+pub async fn ask_for_snapshot(draft: &mut Draft) -> Result<()> {
+    change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await
+}
+
 /// `{ seq, stamp }` names the last write that the server has from this client id. False if this database never made it.
 async fn is_own_write(view: &View, counter: Fields<'_>) -> Result<bool> {
     let number = counter.count("seq")?.unwrap_or(0);
-    let Some(entry) = outbox::entry(view, number).await? else { return Ok(number <= outbox::confirmed(view)) };
+    let Some(entry) = outbox::entry(view, number).await? else { return Ok(number <= outbox::latest(view)) };
     Ok(Fields::new(entry.as_doc(), "a write").integer("stamp")? == counter.integer("stamp")?)
 }
 
@@ -73,16 +78,16 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
             draft.delete(DOWNLOADS, &download).await?;
             draft.pace(2).await?;
         }
-        change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await?;
+        ask_for_snapshot(draft).await?;
     }
     Ok(Writer::new())
 }
 
 pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
     call.allow(&[])?;
-    let mut reply = Writer::new();
+    let (confirmed, mut reply) = (outbox::confirmed(view).await?, Writer::new());
     reply.extend(stored_state(view).await?.as_doc()).field("version", view.sequence(SYNC_STATE));
-    reply.field("confirmed", outbox::confirmed(view)).field("pending", view.count(OUTBOX));
+    reply.field("confirmed", confirmed).field("pending", outbox::latest(view).saturating_sub(confirmed));
     reply.field("rejected", view.count(REJECTED)).field("downloads", view.count(DOWNLOADS)).begin_array("collections");
     for collection in call.engine.catalog.all(view).await?.iter().filter(|collection| collection.is_synced) {
         reply.item(collection.name.as_str());
@@ -93,11 +98,12 @@ pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
 
 /// The next writes after the server's counter, as BSON documents end to end. No transaction is cut in two.
 pub async fn read_outbox(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(view));
+    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(view).await?);
     let (after, mut writes) = (counter.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
     let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
     let is_own = is_own_write(view, counter).await?;
-    while is_own && let Some(entry) = outbox::entry(view, last + 1).await? {
+    while is_own && last < outbox::latest(view) {
+        let entry = outbox::entry_or_blank(view, last + 1).await?;
         if left == 0 {
             left = Fields::new(entry.as_doc(), "a write").count("span")?.unwrap_or(1).max(1);
         }

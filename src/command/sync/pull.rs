@@ -69,8 +69,8 @@ async fn confirm(call: &Call<'_>, draft: &mut Draft, header: Fields<'_>) -> Resu
     let outcomes = header.docs("outcomes")?.unwrap_or_default();
     let (mut outcomes, mut undone, mut undone_keys) = (&outcomes[..], Vec::new(), FxHashSet::default());
     let bound = |outcome: &Doc, name| Fields::new(*outcome, "an outcome").need(name, Fields::count);
-    for number in outbox::confirmed(draft) + 1..=header.count("seq")?.unwrap_or(0) {
-        let write = outbox::entry(draft, number).await?.unwrap_or_default();
+    for number in outbox::confirmed(draft).await? + 1..=header.count("seq")?.unwrap_or(0) {
+        let write = outbox::entry_or_blank(draft, number).await?;
         draft.delete(OUTBOX, &number.to_be_bytes()).await?;
         while let [passed, later @ ..] = outcomes
             && bound(passed, "last")? < number

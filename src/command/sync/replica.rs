@@ -108,11 +108,16 @@ impl<'a> Replica<'a> {
         let (mut doc, mut pending, mut is_settled) = (self.base(&key).await?, Self::pending(&key), true);
         while let Some(run) = pending.next(self.writer.draft).await? {
             for (entry, _) in run.entries() {
-                let write = outbox::entry(self.writer.draft, RecordId::ending(entry).number()).await?;
-                doc = outbox::replay(write.unwrap_or_default().as_doc(), doc.as_ref().map(DocBuf::as_doc), &context);
+                match outbox::entry(self.writer.draft, outbox::number_ending(entry)).await? {
+                    Some(write) => {
+                        doc = outbox::replay(write.as_doc(), doc.as_ref().map(DocBuf::as_doc), &context);
+                        is_settled = false;
+                    }
+                    // Damage has taken it.
+                    None => _ = self.writer.draft.delete(BASES, entry).await?,
+                }
                 self.writer.draft.pace(4).await?;
             }
-            is_settled = false;
         }
         if is_settled {
             self.writer.draft.delete(BASES, &key).await?;
