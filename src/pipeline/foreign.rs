@@ -82,6 +82,8 @@ impl Foreign {
     ) -> Result<()> {
         let (mut name, collation) = (self.name.as_deref(), pipeline.context.collation);
         if let (Some(from), Some(path), Some(Step::Match(filter))) = (name, joined, pipeline.steps.first())
+            // Only the planner can answer `$text`.
+            && !filter.has_text()
             && let Some(collection) = env.database.collection(env.view, from).await?
             && !collection.indexes.iter().any(|index| serves(index, path, collation))
             && std::mem::replace(&mut self.has_scanned, true)

@@ -118,6 +118,16 @@ test('$near and $geoNear give the nearest first, across the date line, and stop 
   await assert.rejects(places.createIndex({ at: '2d' }), /use 2dsphere/);
 });
 
+test('a $lookup on a field without an index can search its matches with $text', async (t) => {
+  const { notes } = await searchable(t, ['fire door', 'water', 'fire escape']);
+  await notes.updateMany({}, [{ $set: { floor: '$_id' } }]);
+  const pipeline = [{ $match: { $text: { $search: 'fire' } } }];
+  const joined = notes.aggregate([
+    { $lookup: { from: 'c', localField: '_id', foreignField: 'floor', pipeline, as: 'fires' } },
+  ]);
+  assert.deepEqual(await joined.map(({ fires }) => ids(fires)).toArray(), [[0], [], [2]]);
+});
+
 test('$geoNear takes its point from a $lookup, and needs a key among several indexes', async (t) => {
   const places = await collectionOf(
     t,
