@@ -1,6 +1,6 @@
 //! One index: its specification, checked and compiled, and the keys that it gives a document.
 
-use super::Special;
+use super::{RecordId, Special};
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, KeyKind, KeyPattern, Keys};
@@ -142,6 +142,11 @@ impl Index {
             && (self.unique, self.sparse, self.collation) == (other.unique, other.sparse, other.collation)
             && covers(self, other)
             && covers(other, self)
+    }
+
+    /// Whether two entries of an index differ only in their record ids.
+    pub fn have_same_key(entry: &[u8], other: &[u8]) -> bool {
+        entry.len() == other.len() && other.starts_with(&entry[..entry.len() - RecordId::LEN])
     }
 
     /// Replaces `keys` with those of `doc`.

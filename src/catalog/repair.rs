@@ -133,7 +133,7 @@ async fn find_duplicates(view: &View, index: TreeId, older: &mut Vec<RecordId>) 
     let (mut scan, mut previous) = (Scan::all(index), Vec::new());
     while let Some(run) = scan.next(view).await? {
         for (entry, _) in run.entries() {
-            if previous.len() == entry.len() && previous.starts_with(&entry[..entry.len() - RecordId::LEN]) {
+            if Index::have_same_key(entry, &previous) {
                 older.push(RecordId::ending(&previous));
             }
             entry.clone_into(&mut previous);

@@ -78,13 +78,13 @@ pub(super) async fn count(draft: &mut Draft, tree: TreeId, slice: Slice, adding:
     }
 }
 
-fn tallies(tree: TreeId) -> Scan {
-    Scan::new(SEGMENTS, KeyRange::starting_with(&tree.0.to_be_bytes()), false)
+fn tallies(tree: TreeId) -> KeyRange {
+    KeyRange::starting_with(&tree.0.to_be_bytes())
 }
 
 /// How much larger the documents of a tree are than their records.
 pub(super) async fn outside_bytes(view: &View, tree: TreeId) -> Result<i64> {
-    let (mut scan, mut total) = (tallies(tree), 0);
+    let (mut scan, mut total) = (Scan::new(SEGMENTS, tallies(tree), false), 0);
     while let Some(run) = scan.next(view).await? {
         let extra = |[chunks, bytes]: [u32; 2]| i64::from(bytes) - 20 * i64::from(chunks);
         total += run.entries().filter_map(|(_, tally)| read_pair(tally)).map(extra).sum::<i64>();
@@ -94,11 +94,5 @@ pub(super) async fn outside_bytes(view: &View, tree: TreeId) -> Result<i64> {
 
 /// For a tree that is being dropped, which takes the segments themselves with it.
 pub(super) async fn forget(draft: &mut Draft, tree: TreeId) -> Result<()> {
-    let mut scan = tallies(tree);
-    while let Some(run) = scan.next(draft).await? {
-        for (key, _) in run.entries() {
-            draft.delete(SEGMENTS, key).await?;
-        }
-    }
-    Ok(())
+    draft.clear(SEGMENTS, tallies(tree)).await
 }

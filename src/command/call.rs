@@ -10,7 +10,7 @@ use super::profile::Usage;
 use crate::catalog::{Collection, CollectionWriter, Written, check_name, check_writable_name};
 use crate::context::Context;
 use crate::error::Result;
-use crate::plan::{Hint, Query, Rows};
+use crate::plan::{Flow, Hint, Query, Row, Rows};
 use crate::query::Filter;
 use crate::store::{Blob, Draft, View};
 use crate::value::{Collation, Doc, DocBuf, Fields, Value};
@@ -107,6 +107,17 @@ impl<'a> Call<'a> {
         let rows = Rows::plan(view, collection, query, self.context.now).await?;
         self.engine.profiler.note_plan(&rows, &mut self.usage.borrow_mut());
         Ok(rows)
+    }
+
+    /// A copy of the first document that a query finds.
+    pub async fn first(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Option<DocBuf>> {
+        let mut found = None;
+        let mut keep = |row: Row| {
+            found = Some(row.record.doc.to_buf());
+            Ok(Flow::Enough)
+        };
+        self.rows(view, collection, query).await?.each(view, &mut keep).await?;
+        Ok(found)
     }
 
     pub async fn writer<'d>(&self, draft: &'d mut Draft, collection: Rc<Collection>) -> Result<CollectionWriter<'d>> {

@@ -4,7 +4,7 @@ use super::call::{Call, where_equal};
 use crate::catalog::{CHUNK_DATA, history};
 use crate::error::{Error, Result};
 use crate::expr::Meta;
-use crate::plan::{Flow, Row};
+use crate::plan::Query;
 use crate::query::Filter;
 use crate::store::{Draft, View};
 use crate::update::Stage;
@@ -209,22 +209,10 @@ impl<'a> Stream<'a> {
         let collection = self.call.engine.catalog.get(view, event.need("coll", Fields::string)?).await?;
         let collection =
             collection.filter(|now| event.get("collectionUUID").is_some_and(|then| then.is_identical(&now.uuid())));
-        let mut found = None;
-        if let Some(collection) = collection {
-            let context = self.call.context_for(Fields::new(Doc::EMPTY, ""), Some(&collection))?;
-            let mut query = where_equal(
-                &context,
-                "_id",
-                event.need("documentKey", Fields::doc)?.get("_id").unwrap_or(Value::Null),
-            )?;
-            query.needs_chunk_data = true;
-            let mut keep = |row: Row| {
-                found = Some(row.record.doc.to_buf());
-                Ok(Flow::Enough)
-            };
-            self.call.rows(view, collection, query).await?.each(view, &mut keep).await?;
-        }
-        Ok(found)
+        let Some(collection) = collection else { return Ok(None) };
+        let context = self.call.context_for(Fields::new(Doc::EMPTY, ""), Some(&collection))?;
+        let id = event.need("documentKey", Fields::doc)?.get("_id").unwrap_or(Value::Null);
+        self.call.first(view, collection, Query { needs_chunk_data: true, ..where_equal(&context, "_id", id)? }).await
     }
 
     /// Adds an event to the reply, if the pipeline lets it through. Says whether it did.

@@ -8,7 +8,7 @@ use crate::catalog::{Collection, Settings, check_writable_name, history};
 use crate::error::Result;
 use crate::query::Filter;
 use crate::store::{Draft, View};
-use crate::value::{Doc, DocBuf, Fields, Value, Writer};
+use crate::value::{Doc, DocBuf, Fields, Value, Writer, overlay};
 use crate::{bail, error};
 
 /// Options of the server's `create` that we refuse, and what to use instead.
@@ -83,16 +83,6 @@ pub async fn rename(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     }
     collection.rename(draft, to, replaced.as_deref()).await?;
     Ok(Writer::new())
-}
-
-/// `base`, with each of `changes` in place of the field of its name.
-pub fn overlay(base: Doc, changes: &[(&str, Value)]) -> DocBuf {
-    DocBuf::build(|merged| {
-        base.iter()
-            .filter(|old| changes.iter().all(|(name, _)| *name != old.name))
-            .for_each(|old| _ = merged.element(old));
-        changes.iter().for_each(|(name, value)| _ = merged.field(name, *value));
-    })
 }
 
 pub async fn modify(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {

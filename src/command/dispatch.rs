@@ -11,7 +11,7 @@ use super::{
 use crate::error;
 use crate::error::{Error, Result};
 use crate::store::{Draft, View};
-use crate::value::{Doc, Writer, suggestion};
+use crate::value::{Doc, Writer, is_among, suggestion};
 
 pub type Running<'a> = LocalBoxFuture<'a, Result<Writer>>;
 pub type Read = for<'a> fn(&'a Call<'a>, &'a View) -> Running<'a>;
@@ -106,18 +106,17 @@ pub fn handler(command: Doc) -> Result<Handler> {
 }
 
 fn refusal(name: &str) -> Error {
-    let is_among = |names: &str| names.split(' ').any(|known| known == name);
-    let instead = if is_among("mapReduce mapreduce group eval") {
+    let instead = if is_among("mapReduce mapreduce group eval", name) {
         "it runs JavaScript; use aggregate"
     } else if ["User", "Role", "sersInfo", "olesInfo"].iter().any(|word| name.contains(word))
-        || is_among("authenticate saslStart logout")
+        || is_among("authenticate saslStart logout", name)
     {
         "a database in the browser has no users; open it with a passphrase to protect it"
     } else if ["hard", "replSet", "Balancer", "balancer"].iter().any(|word| name.contains(word))
-        || is_among("moveChunk moveRange split")
+        || is_among("moveChunk moveRange split", name)
     {
         "satcheldb is not a cluster; shard and replicate the MongoDB server instead"
-    } else if is_among("convertToCapped cloneCollectionAsCapped") {
+    } else if is_among("convertToCapped cloneCollectionAsCapped", name) {
         "create a capped collection and copy the documents into it"
     } else if name.contains("SearchIndex") {
         "use a text index, with $text or search()"

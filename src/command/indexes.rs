@@ -1,13 +1,12 @@
 //! Commands on indexes: create, drop, rebuild, modify and list.
 
 use super::call::Call;
-use super::collections::overlay;
 use super::cursors::{Batching, Listed, first_batch};
 use crate::catalog::{Collection, CollectionWriter, Index, Record, RecordId, history};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, View};
-use crate::value::{Collation, Doc, Fields, Value, Writer};
+use crate::value::{Collation, Doc, Fields, Value, Writer, overlay};
 use crate::{bail, error};
 
 const MAX_INDEXES: usize = 64;
@@ -38,7 +37,7 @@ pub async fn ensure(
     let mut indexes = collection.indexes.clone();
     for spec in specs {
         let index = Index::parse(*spec, &context)?;
-        if !is_among(&index, &indexes)? {
+        if !already_exists(&index, &indexes)? {
             indexes.push(index);
         }
         if indexes.len() > MAX_INDEXES {
@@ -66,7 +65,7 @@ async fn record(draft: &mut Draft, operation: &str, collection: &Collection, ind
 }
 
 /// Fails if `index` clashes with one of `existing` without being the same.
-fn is_among(index: &Index, existing: &[Index]) -> Result<bool> {
+fn already_exists(index: &Index, existing: &[Index]) -> Result<bool> {
     if let Some(other) = existing.iter().find(|other| index.is_text() && other.is_text() && other.spec != index.spec) {
         bail!(IndexOptionsConflict, "a collection can have only one text index, and has {}", other.spec.as_doc());
     }
@@ -189,7 +188,7 @@ async fn refuse_duplicates(view: &View, collection: &Collection, index: &Index) 
         && let Some(run) = scan.next(view).await?
     {
         for (entry, _) in run.entries() {
-            let repeats = previous.len() == entry.len() && previous.starts_with(&entry[..entry.len() - RecordId::LEN]);
+            let repeats = Index::have_same_key(entry, &previous);
             if repeats {
                 if !is_open {
                     sets += 1;

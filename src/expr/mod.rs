@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 pub use self::arena::{Arena, check_depth, check_size};
 pub use self::call::{Evaluated, present, wrong};
-use self::node::{Node, Scope, Source, Variable};
+use self::node::{Node, Scope, Variable};
 use self::parse::Parser;
 pub use self::parse::{check_field_name, check_variable_name, field_path, named};
 use crate::context::Context;
@@ -64,14 +64,6 @@ impl Reads {
         self.geo_distance |= other.geo_distance;
         self.random |= other.random;
     }
-}
-
-/// A condition `path operator constant`, which an index may serve.
-pub struct Comparison<'a> {
-    pub path: &'a Path,
-    /// `$eq`, `$gt`, `$gte`, `$lt` or `$lte`, as if the path stood on the left.
-    pub operator: &'static str,
-    pub constant: Value<'a>,
 }
 
 /// Cheap to clone.
@@ -143,29 +135,24 @@ impl Expr {
         self.0.node.as_path()
     }
 
-    /// Conditions that hold whenever the expression is true. Unlike a filter's, they compare across types and do
-    /// not look inside arrays.
-    pub fn comparisons(&self) -> Vec<Comparison<'_>> {
+    /// The paths that equal constants whenever the expression is true, which an index may serve.
+    pub fn equalities(&self) -> Vec<(&Path, Value<'_>)> {
         let mut found = Vec::new();
-        collect_comparisons(&self.0.node, &mut found);
+        collect_equalities(&self.0.node, &mut found);
         found
     }
 }
 
-fn collect_comparisons<'a>(node: &'a Node, found: &mut Vec<Comparison<'a>>) {
-    const MIRRORS: [(&str, &str); 5] =
-        [("$eq", "$eq"), ("$gt", "$lt"), ("$gte", "$lte"), ("$lt", "$gt"), ("$lte", "$gte")];
+fn collect_equalities<'a>(node: &'a Node, found: &mut Vec<(&'a Path, Value<'a>)>) {
     let Node::Call(call) = node else { return };
-    if call.operator.name == "$and" {
-        call.arguments.iter().for_each(|argument| collect_comparisons(argument, found));
-    } else if let Some(&(name, mirror)) = MIRRORS.iter().find(|(name, _)| *name == call.operator.name)
-        && let [left, right] = &*call.arguments
-    {
-        for (field, operator, other) in [(left, name, right), (right, mirror, left)] {
-            if let (Node::Path(Source::Root, path), Some(Some(constant))) = (field, other.as_constant()) {
-                found.push(Comparison { path, operator, constant });
+    match (call.operator.name, &*call.arguments) {
+        ("$and", parts) => parts.iter().for_each(|part| collect_equalities(part, found)),
+        ("$eq", [left, right]) => {
+            for (field, other) in [(left, right), (right, left)] {
+                found.extend(field.as_path().zip(other.as_constant().flatten()));
             }
         }
+        _ => {}
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Meta, Reads, operators};
 use crate::bail;
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
-use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value};
+use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value, is_among};
 
 /// Each variable in scope takes a stack frame.
 const MAX_VARIABLES: usize = 1000;
@@ -102,9 +102,7 @@ impl<'c> Parser<'c> {
             Ok(folded) => Ok(folded.unwrap_or(node)),
             // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
             Err(_) if self.context_reads > context_reads || self.context.defers_errors => Ok(node),
-            Err(_) if matches!(&node, Node::Call(call) if FAIL_LATE.split(' ').any(|it| it == call.operator.name)) => {
-                Ok(node)
-            }
+            Err(_) if matches!(&node, Node::Call(call) if is_among(FAIL_LATE, call.operator.name)) => Ok(node),
             Err(error) => Err(error),
         }
     }
@@ -221,7 +219,7 @@ impl<'c> Parser<'c> {
             "$top" | "$bottom" | "$topN" | "$bottomN" => {
                 bail!(NotImplemented, "{name} is supported only as an accumulator; for an array use $sortArray")
             }
-            _ if UNSUPPORTED.split(' ').any(|known| known == name) => {
+            _ if is_among(UNSUPPORTED, name) => {
                 bail!(NotImplemented, "{name} is not supported; compute the value in JavaScript")
             }
             _ => operators::find(name),

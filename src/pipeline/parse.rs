@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::expr::{named, wrong};
 use crate::query::{Filter, Sort};
-use crate::value::{Doc, DocBuf, Value, Writer};
+use crate::value::{Doc, DocBuf, Value, Writer, is_among};
 use crate::{bail, error};
 
 /// Both as on the server. They also bound the stack.
@@ -160,7 +160,7 @@ fn refusal(name: &str, place: Place) -> Error {
             error!(NotImplemented, "{name} is not supported; use $text or collection.search()")
         }
         "$densify" => error!(NotImplemented, "$densify is not supported; make the missing rows with $unionWith"),
-        _ if UNSUPPORTED.split(' ').any(|known| known == name) => error!(NotImplemented, "{name} is not supported"),
+        _ if is_among(UNSUPPORTED, name) => error!(NotImplemented, "{name} is not supported"),
         _ => error!(Location(40324), "unrecognized pipeline stage name: '{name}'"),
     }
 }

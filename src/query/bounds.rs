@@ -18,8 +18,6 @@ pub struct Bounds {
     pub exact: Vec<bool>,
     /// How many leading fields the ranges constrain. With none, the one range is the whole index.
     pub constrained: usize,
-    /// How many leading fields are limited to a list of values.
-    pub listed: usize,
     /// How many leading fields have just one value, so that the entries are in the order of the later fields.
     pub pinned: usize,
 }
@@ -29,8 +27,7 @@ impl KeyPattern {
     pub fn bounds(&self, conjuncts: &[Filter], multikey: u32, sparse: bool, collation: Collation) -> Bounds {
         let indexed =
             |at: usize| IndexedField { field: &self.fields[at], multikey: multikey >> at & 1 == 1, sparse, collation };
-        let mut bounds =
-            Bounds { ranges: Vec::new(), exact: vec![false; conjuncts.len()], constrained: 0, listed: 0, pinned: 0 };
+        let mut bounds = Bounds { ranges: Vec::new(), exact: vec![false; conjuncts.len()], constrained: 0, pinned: 0 };
         let mut prefixes = vec![Vec::new()];
         // For each multikey field so far, the conjunct that bounds it.
         let mut chosen: Vec<(usize, usize)> = Vec::new();
@@ -69,7 +66,6 @@ impl KeyPattern {
                 return bounds;
             }
             prefixes = pairs.map(|(prefix, point)| joined(prefix, &point.start)).collect();
-            bounds.listed += 1;
             bounds.pinned += usize::from(prefixes.len() <= 1);
         }
         let with_prefix = |prefix: Vec<u8>| {

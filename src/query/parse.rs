@@ -7,7 +7,7 @@ use super::{Comparison, Condition, Filter, GeoTest, Schema, Test, TextQuery, Val
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::value::{Doc, Element, MAX_COMMAND_DEPTH, Number, Path, Type, Value};
+use crate::value::{Doc, Element, MAX_COMMAND_DEPTH, Number, Path, Type, Value, is_among};
 use crate::{bail, error};
 
 /// A number in a path is tried both as a name and as a position, so each one can double the work.
@@ -22,10 +22,6 @@ const PATHLESS_OPERATORS: &str =
 pub(super) const FIELD_OPERATORS: &str = "$eq $ne $gt $gte $lt $lte $in $nin $exists $type $size $all $elemMatch \
     $mod $regex $options $bitsAllSet $bitsAllClear $bitsAnySet $bitsAnyClear $geoWithin $within $geoIntersects $near \
     $nearSphere";
-
-pub(crate) fn is_among(names: &str, name: &str) -> bool {
-    names.split(' ').any(|known| known == name)
-}
 
 /// Whether this is an operator that applies to a field, such as `$gt`. The server does not count `$not`.
 pub fn is_field_operator(name: &str) -> bool {
@@ -114,9 +110,9 @@ impl Parser<'_> {
     /// `$expr`, after the plain equalities that it implies, which an index can serve.
     fn expression(self, expr: Expr) -> Result<Filter> {
         let mut parts = Vec::new();
-        for found in expr.comparisons() {
-            if found.operator == "$eq" && !matches!(found.constant, Value::Array(_) | Value::Undefined) {
-                parts.push(self.comparison(found.path.as_str(), Comparison::Eq, found.constant)?);
+        for (path, constant) in expr.equalities() {
+            if !matches!(constant, Value::Array(_) | Value::Undefined) {
+                parts.push(self.comparison(path.as_str(), Comparison::Eq, constant)?);
             }
         }
         parts.push(Filter::Expr(expr));

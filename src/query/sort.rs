@@ -59,10 +59,6 @@ impl Sort {
     }
 
     /// Appends bytes that order documents as the sort does. No key is a prefix of another.
-    pub fn write_key(&self, doc: Doc, out: &mut Vec<u8>) -> Result<()> {
-        self.write_key_with(doc, &Meta::NONE, out)
-    }
-
     pub fn write_key_with(&self, doc: Doc, meta: &Meta, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         let has_meta = self.reads.text_score || self.reads.geo_distance;

@@ -200,6 +200,6 @@ fn split(page: &mut Page, cut: Option<usize>, siblings: &mut Siblings) {
 
 /// The shortest key above `before` and not above `after`.
 fn separator(before: &[u8], after: &[u8]) -> Vec<u8> {
-    let shared = before.iter().zip(after).take_while(|(a, b)| a == b).count();
+    let shared = crate::bytes::shared_length(before, after);
     after[..after.len().min(shared + 1)].to_vec()
 }

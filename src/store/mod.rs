@@ -7,6 +7,7 @@
 mod backend;
 mod bytes;
 mod cache;
+mod clear;
 mod commit;
 mod diff;
 mod draft;

@@ -6,7 +6,7 @@ use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
 use crate::query::{Filter, sorted_order};
-use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value};
+use crate::value::{Doc, MAX_COMMAND_DEPTH, Path, Value, is_among};
 
 const OPERATORS: &str =
     "$set $setOnInsert $unset $inc $mul $min $max $rename $currentDate $bit $push $addToSet $pop $pull $pullAll";
@@ -33,7 +33,7 @@ impl Operators {
         let (mut paths, mut used) = (Vec::new(), vec![false; array_filters.len()]);
         for operator in update {
             let name = operator.name;
-            if !OPERATORS.split(' ').any(|known| known == name) {
+            if !is_among(OPERATORS, name) {
                 bail!(FailedToParse, "unknown update operator: {name}; an update holds only operators, or none");
             }
             let Some(fields) = operator.value().as_doc() else {

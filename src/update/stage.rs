@@ -5,7 +5,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::expr::{Arena, Expr, Meta, Reads};
 use crate::query::{Filter, Projection};
-use crate::value::{Doc, DocBuf, MAX_COMMAND_DEPTH, Value, Writer};
+use crate::value::{Doc, DocBuf, MAX_COMMAND_DEPTH, Value, Writer, is_among};
 
 /// Known to pipelines, but not allowed in an update.
 const OTHER_STAGES: &str = "$match $group $sort $skip $limit $count $sample $unwind $lookup $graphLookup $facet \
@@ -48,7 +48,7 @@ impl Stage {
                 bail!(Location(40218), "an update cannot read $meta")
             }
             Some(stage) => Ok(stage),
-            None if OTHER_STAGES.split(' ').any(|name| name == only.name) => {
+            None if is_among(OTHER_STAGES, only.name) => {
                 bail!(
                     InvalidOptions,
                     "an update cannot use {}; only $set, $unset, $project and $replaceWith",

@@ -114,6 +114,12 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// Whether `name` is in a list that is separated by spaces, which is smaller in the download than a slice of names.
+#[inline(never)]
+pub fn is_among(names: &str, name: &str) -> bool {
+    names.split(' ').any(|known| known == name)
+}
+
 /// `; did you mean 'x'?` if one of `known` is close to `wrong`, and otherwise nothing.
 pub fn suggestion(wrong: &str, known: &mut dyn Iterator<Item = &str>) -> String {
     let lower: String = wrong.chars().take(64).map(|letter| letter.to_ascii_lowercase()).collect();

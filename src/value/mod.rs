@@ -30,13 +30,13 @@ pub use compare::{compare, equal, rank};
 pub use decimal::{Decimal, DecimalParts};
 pub use decimal_functions::Function;
 pub use document::{Doc, DocBuf, Element, Elements, ValueBuf};
-pub use fields::{Fields, suggestion};
+pub use fields::{Fields, is_among, suggestion};
 pub use number::Number;
 pub use object_id::ObjectIds;
 pub use path::{Part, Path};
 pub use types::{Type, Value};
 pub use wide::Rounding;
-pub use writer::Writer;
+pub use writer::{Writer, overlay};
 
 /// The largest document that can be stored or returned.
 pub const MAX_DOCUMENT_BYTES: usize = 16 * 1024 * 1024;

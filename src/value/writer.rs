@@ -129,6 +129,16 @@ impl Writer {
     }
 }
 
+/// `base`, with each of `changes` in place of the field of its name.
+pub fn overlay(base: Doc, changes: &[(&str, Value)]) -> DocBuf {
+    let mut merged = Writer::new();
+    for old in base.iter().filter(|old| changes.iter().all(|(name, _)| *name != old.name)) {
+        merged.element(old);
+    }
+    changes.iter().for_each(|(name, value)| _ = merged.field(name, *value));
+    merged.finish()
+}
+
 pub(super) fn write_payload(out: &mut Vec<u8>, value: Value) {
     fn length(out: &mut Vec<u8>, length: usize) {
         out.extend_from_slice(&(length as u32).to_le_bytes());

@@ -78,16 +78,8 @@ pub async fn keep(draft: &mut Draft, collection: &str) -> Result<()> {
 /// Stops keeping any history, and deletes it.
 pub async fn forget(draft: &mut Draft) -> Result<()> {
     draft.delete(SETTINGS, HISTORY_ID).await?;
-    let watched = Scan::new(SETTINGS, KeyRange::starting_with(WATCHED.as_bytes()), false);
-    for (tree, mut scan) in [(SETTINGS, watched), (HISTORY, Scan::all(HISTORY))] {
-        while let Some(run) = scan.next(draft).await? {
-            for (key, _) in run.entries() {
-                draft.delete(tree, key).await?;
-                draft.pace(1).await?;
-            }
-        }
-    }
-    Ok(())
+    draft.clear(SETTINGS, KeyRange::starting_with(WATCHED.as_bytes())).await?;
+    draft.clear(HISTORY, KeyRange::default()).await
 }
 
 /// The number of the newest event.

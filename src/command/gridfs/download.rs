@@ -49,7 +49,7 @@ async fn find_file(call: &Call<'_>, view: &View, bucket: &Bucket) -> Result<DocB
         Some(id) => ("_id", id),
         None => ("filename", call.fields.need("filename", Fields::any)?),
     };
-    let (mut query, mut found) = (Query { limit: Some(1), ..where_equal(&call.context, field, value)? }, None);
+    let mut query = Query { limit: Some(1), ..where_equal(&call.context, field, value)? };
     let revision = call.fields.integer("revision")?.unwrap_or(-1);
     if field == "filename" {
         // The index breaks ties by the order of insertion, in whichever direction it is read.
@@ -57,13 +57,10 @@ async fn find_file(call: &Call<'_>, view: &View, bucket: &Bucket) -> Result<DocB
         query.sort_by(order.as_doc(), &call.context)?;
         query.skip = if revision < 0 { !revision } else { revision } as u64;
     }
-    if let Some(files) = call.collection(view, &bucket.files).await? {
-        let mut keep = |row: Row| {
-            found = Some(row.record.doc.to_buf());
-            Ok(Flow::Enough)
-        };
-        call.rows(view, files, query).await?.each(view, &mut keep).await?;
-    }
+    let found = match call.collection(view, &bucket.files).await? {
+        Some(files) => call.first(view, files, query).await?,
+        None => None,
+    };
     let revision = if revision == -1 { String::new() } else { format!(" and the revision {revision}") };
     found.ok_or_else(|| error!(NonExistentPath, "FileNotFound: no file has the {field} {value}{revision}"))
 }

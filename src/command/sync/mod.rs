@@ -8,12 +8,11 @@ mod replica;
 pub use pull::{apply_chunks, apply_page};
 
 use super::call::Call;
-use super::collections::overlay;
 use crate::bail;
 use crate::catalog::{Collection, DOWNLOADS, OUTBOX, REJECTED, Record, SYNC_STATE, check_writable_name, outbox};
 use crate::error::Result;
 use crate::store::{Draft, KeyRange, Scan, View};
-use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, key};
+use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, key, overlay};
 
 /// A push stays under the megabyte that many proxies allow, unless one write or transaction is larger.
 const BATCH_BYTES: usize = 900 << 10;
@@ -73,11 +72,7 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
                 draft.pace(4 + doc.bytes().len() / 512).await?;
             }
         }
-        let downloads = KeyRange::starting_with(&key::of(name.into(), Collation::BINARY));
-        while let Some(download) = Scan::new(DOWNLOADS, downloads.clone(), false).first_key(draft).await? {
-            draft.delete(DOWNLOADS, &download).await?;
-            draft.pace(2).await?;
-        }
+        draft.clear(DOWNLOADS, KeyRange::starting_with(&key::of(name.into(), Collation::BINARY))).await?;
         ask_for_snapshot(draft).await?;
     }
     Ok(Writer::new())

@@ -17,11 +17,10 @@ const ZONES: [(&str, i16); 31] = [
 ];
 
 /// Tried in order. Beside the usual letters, `y` is a year of two digits or four, `E` one of exactly four, `n` and
-/// `e` a month and a day of exactly two digits,  `o` an ordinal's ending, and a space any
-/// run of separators.
+/// `e` a month and a day of exactly two digits, `o` an ordinal's ending, and a space any run of separators.
 #[rustfmt::skip]
 const DATES: [&str; 18] = [
-    "%E-%m-%d", "%E/%m/%d", "%E-W%V-%u", "%EW%V%u", "%E-W%V", "%E%n%e",  "%E-%m", "%m/%d/%y",
+    "%E-%m-%d", "%E/%m/%d", "%E-W%V-%u", "%EW%V%u", "%E-W%V", "%E%n%e", "%E-%m", "%m/%d/%y",
     "%d-%m-%E", "%d.%m.%E", "%y-%m-%d", "%E-%b-%d", "%b %E", "%b %d%o %y", "%d%o %b %y", "%E %b %d", "%E %b", "%E:%n:%e",
 ];
 

@@ -6,9 +6,8 @@ use crate::error::{Error, Result};
 use crate::query::Comparison;
 use crate::query::condition::TypeSet;
 use crate::query::operands::{one_type, whole};
-use crate::query::parse::is_among;
 use crate::regex::Regex;
-use crate::value::{Doc, Number, Path, Value};
+use crate::value::{Doc, Number, Path, Value, is_among};
 use crate::{bail, error};
 
 impl Schema {
