@@ -58,7 +58,7 @@ impl Collection {
                     && draft.has_prefix(tree, key).await?
                     && let Some(record) = draft.get(self.tree, &RecordId::ending(entry).0).await?
                 {
-                    return Err(index.duplicate(&self.name, Record::read(record.value()).doc, key));
+                    return Err(index.duplicate(self, Record::read(record.value()).doc, key));
                 }
                 draft.put(tree, entry, &[]).await?;
                 draft.pace(1).await?;

@@ -1,5 +1,7 @@
 //! One collection's entry in the directory.
 
+use std::rc::Rc;
+
 use super::{Index, RecordId, Settings, segments};
 use crate::context::Context;
 use crate::error::Result;
@@ -14,6 +16,8 @@ const KEY_ENCODING: i64 = 1;
 
 #[derive(Clone)]
 pub struct Collection {
+    /// The name of its database, for messages.
+    pub database: Rc<str>,
     pub name: String,
     /// Its documents. A collection that is dropped and made again gets another.
     pub tree: TreeId,
@@ -83,7 +87,7 @@ impl Collection {
         })
     }
 
-    pub(super) fn decode(name: &str, entry: &[u8], context: &Context) -> Result<Collection> {
+    pub(super) fn decode(database: &Rc<str>, name: &str, entry: &[u8], context: &Context) -> Result<Collection> {
         let entry = Fields::new(Doc::checked(entry)?, "collection");
         let number = |fields: Fields, name| fields.need(name, Fields::integer).map(|number| number as u32);
         // A stored specification names its collation unless that is binary.
@@ -102,6 +106,7 @@ impl Collection {
             _ => None,
         };
         Ok(Collection {
+            database: database.clone(),
             name: name.into(),
             tree: TreeId(number(entry, "tree")?),
             uuid: uuid.ok_or_else(|| error!(DataCorruption, "stored data is damaged: the entry of '{name}'"))?,

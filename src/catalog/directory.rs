@@ -16,8 +16,8 @@ use crate::value::Writer;
 const MAX_REMEMBERED: usize = 1024;
 
 /// The directory is a tree like any other, so a view always has its own. This only saves compiling entries again.
-#[derive(Default)]
 pub struct Catalog {
+    database: Rc<str>,
     compiled: RefCell<FxHashMap<String, Compiled>>,
 }
 
@@ -27,6 +27,10 @@ struct Compiled {
 }
 
 impl Catalog {
+    pub fn new(database: &str) -> Catalog {
+        Catalog { database: database.into(), compiled: RefCell::default() }
+    }
+
     pub async fn get(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
         view.get(DIRECTORY, name.as_bytes()).await?.map(|entry| self.compile(view, name, entry.value())).transpose()
     }
@@ -51,7 +55,7 @@ impl Catalog {
         if compiled.len() >= MAX_REMEMBERED {
             compiled.clear();
         }
-        let collection = Rc::new(Collection::decode(name, entry, &Context::new(view.host().clone()))?);
+        let collection = Rc::new(Collection::decode(&self.database, name, entry, &Context::new(view.host().clone()))?);
         // Under an old name it would be taken for the owner of its trees.
         compiled.retain(|_, known| known.collection.tree != collection.tree);
         compiled.insert(name.into(), Compiled { entry: entry.to_vec(), collection: collection.clone() });
@@ -70,14 +74,12 @@ impl Catalog {
     pub async fn get_or_create(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
         match self.get(draft, name).await? {
             Some(collection) => Ok(collection),
-            None => Box::pin(Collection::create(draft, name, Settings::default())).await,
+            None => Box::pin(self.create(draft, name, Settings::default())).await,
         }
     }
-}
 
-impl Collection {
     /// There must be none of this name.
-    pub async fn create(draft: &mut Draft, name: &str, settings: Settings) -> Result<Rc<Collection>> {
+    pub async fn create(&self, draft: &mut Draft, name: &str, settings: Settings) -> Result<Rc<Collection>> {
         let host = draft.host().clone();
         // A version 4 UUID.
         let random = u128::from(host.random()) << 64 | u128::from(host.random());
@@ -85,14 +87,17 @@ impl Collection {
         let on_id = Index::on_id(&Context { collation: settings.collation, ..Context::new(host) })?;
         let tree = draft.create_tree();
         let indexes = vec![Index { tree: draft.create_tree(), ..on_id }];
-        let collection = Collection { name: name.into(), tree, uuid, settings, indexes, is_synced: false };
+        let database = self.database.clone();
+        let collection = Collection { database, name: name.into(), tree, uuid, settings, indexes, is_synced: false };
         let details = |event: &mut Writer| {
             event.field("nsType", "collection").field("operationDescription", collection.settings.options.as_doc());
         };
         history::record(draft, "create", Some(&collection), None, &details).await?;
         collection.save(draft).await
     }
+}
 
+impl Collection {
     /// Stores a changed copy under its name.
     pub async fn save(self, draft: &mut Draft) -> Result<Rc<Collection>> {
         draft.put(DIRECTORY, self.name.as_bytes(), self.encode().as_doc().bytes()).await?;

@@ -1,6 +1,6 @@
 //! One index: its specification, checked and compiled, and the keys that it gives a document.
 
-use super::{RecordId, Special};
+use super::{Collection, RecordId, Special};
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, KeyKind, KeyPattern, Keys};
@@ -171,11 +171,12 @@ impl Index {
     }
 
     /// The error for `doc`, whose `key` another document already has.
-    pub(super) fn duplicate(&self, collection: &str, doc: Doc, key: &[u8]) -> Error {
+    pub(super) fn duplicate(&self, collection: &Collection, doc: Doc, key: &[u8]) -> Error {
         let values = self.pattern.key_values(doc, key, self.collation);
         let (name, values) = (&self.name, values.as_doc());
+        let namespace = format!("{}.{}", collection.database, collection.name);
         let extra = DocBuf::build(|extra| _ = extra.field("keyPattern", self.key()).field("keyValue", values));
-        error!(DuplicateKey, "E11000 duplicate key error collection: {collection} index: {name} dup key: {values}")
+        error!(DuplicateKey, "E11000 duplicate key error collection: {namespace} index: {name} dup key: {values}")
             .with_extra(extra.into_bytes())
     }
 }

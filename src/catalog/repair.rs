@@ -69,8 +69,7 @@ impl Catalog {
             // Only documents are numbered.
             let mut unused = tree;
             if draft.sequence(tree) > 0 {
-                let made =
-                    Collection::create(draft, &format!("{LOST_AND_FOUND}.{}", tree.0), Settings::default()).await?;
+                let made = self.create(draft, &format!("{LOST_AND_FOUND}.{}", tree.0), Settings::default()).await?;
                 unused = made.tree;
                 Collection { tree, ..Collection::clone(&made) }.save(draft).await?;
             }

@@ -207,7 +207,7 @@ impl<'d> CollectionWriter<'d> {
             let Some(new) = new.filter(|_| index.refuses_duplicates && !self.allows_duplicates) else { continue };
             for key in keys[AFTER].iter().filter(|key| !keys[BEFORE].contains(key)) {
                 if self.draft.has_prefix(index.tree, key).await? {
-                    return Err(index.duplicate(&self.collection.name, new, key));
+                    return Err(index.duplicate(&self.collection, new, key));
                 }
             }
         }

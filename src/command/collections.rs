@@ -33,7 +33,7 @@ pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let fields = call.fields.allow(&[Settings::OPTIONS, GENERIC_FIELDS])?;
     let (name, settings) = (managed_target(call)?, Settings::parse(fields, &call.context)?);
     match call.collection(draft, name).await? {
-        None => _ = Collection::create(draft, name, settings).await?,
+        None => _ = call.engine.catalog.create(draft, name, settings).await?,
         Some(existing) if existing.settings.options == settings.options => {}
         Some(existing) => {
             let options = existing.settings.options.as_doc();

@@ -91,12 +91,12 @@ impl Engine {
     /// Touches no storage until the first command.
     pub fn new(options: Options, host: Rc<dyn Host>, backend: Rc<dyn Backend>, sharing: Sharing) -> Rc<Engine> {
         let engine = Rc::new(Engine {
+            catalog: Catalog::new(&options.name),
             name: options.name,
             object_ids: ObjectIds::new(&*host),
             profiler: Profiler::new(host.now()),
             cursors: Cursors::new(host.random()),
             store: Store::new(host, backend, sharing, options.cache_bytes),
-            catalog: Catalog::default(),
             queue: Queue::default(),
             expiry: ExpiryTimer::default(),
             is_closed: Cell::new(false),

@@ -76,7 +76,7 @@ async fn emptied(call: &Call<'_>, draft: &mut Draft, name: &str) -> Result<Rc<Co
         bail!(Location(17152), "$out cannot replace the capped collection '{name}'");
     }
     Collection::drop(&old, draft).await?;
-    let mut new = Collection::clone(&*Collection::create(draft, name, old.settings.clone()).await?);
+    let mut new = Collection::clone(&*call.engine.catalog.create(draft, name, old.settings.clone()).await?);
     for index in &old.indexes[1..] {
         new.indexes.push(new.build_index(draft, index).await?);
     }

@@ -9,7 +9,7 @@ use super::Engine;
 use super::call::Call;
 use super::engine::Request;
 use crate::bail;
-use crate::catalog::{Collection, Index, Settings};
+use crate::catalog::{Index, Settings};
 use crate::error::Result;
 use crate::host::Host;
 use crate::plan::{Examined, Rows};
@@ -148,7 +148,9 @@ async fn store_entry(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         Some(collection) => collection,
         None => {
             let options = DocBuf::build(|options| _ = options.field("capped", true).field("size", COLLECTION_BYTES));
-            Collection::create(draft, COLLECTION, Settings::parse(Fields::new(options.as_doc(), ""), &call.context)?)
+            call.engine
+                .catalog
+                .create(draft, COLLECTION, Settings::parse(Fields::new(options.as_doc(), ""), &call.context)?)
                 .await?
         }
     };

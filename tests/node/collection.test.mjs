@@ -28,6 +28,7 @@ test('a duplicate key is a MongoServerError that names the key', async (t) => {
   const write = collection.insertOne({ _id: 1 });
   await assert.rejects(write, MongoServerError);
   await assert.rejects(write, { code: 11000, keyPattern: { _id: 1 }, keyValue: { _id: 1 } });
+  await assert.rejects(write, ({ message }) => message.includes(`collection: ${collection.namespace} index: _id_`));
 });
 
 test('a failed insertMany says what it stored', async (t) => {
