@@ -82,6 +82,7 @@ test('operators from two offline devices merge', slow, async (t) => {
   }
   await a.collection('notes').updateOne({ _id: 1 }, { $pull: { items: { sku: 'tea' } } });
   await b.collection('notes').updateOne({ n: 1, 'items.sku': 'pot' }, { $inc: { 'items.$.qty': 1 } });
+  await b.collection('notes').updateOne({ tags: 'b' }, { $set: { 'tags.$': 'bee' } });
   await b
     .collection('notes')
     .updateOne(
@@ -91,10 +92,10 @@ test('operators from two offline devices merge', slow, async (t) => {
     );
   const { at } = await b.collection('notes').findOne({ _id: 1 });
   await b.reaches('offline');
-  assert.equal(b.link.status.pending, 4);
+  await eventually(() => assert.equal(b.link.status.pending, 5));
   assert.deepEqual([await a.settle(), await b.settle()], [[], []]);
   assert.deepEqual(await notes.find().toArray(), [
-    { _id: 1, n: 2, tags: ['a', 'b'], items: [{ sku: 'pot', qty: 12 }], a: true, b: true, at },
+    { _id: 1, n: 2, tags: ['a', 'bee'], items: [{ sku: 'pot', qty: 12 }], a: true, b: true, at },
     { _id: 'views', n: 2 },
   ]);
   await same();
