@@ -41,7 +41,11 @@ static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     run(&first, doc! { "insert": "log", "documents": [{}, { "big": "x".repeat(100_000) }, {}] });
     run(&first, doc! { "startWatch": "log" });
     first.host.run(support::upload(&first.engine, 1, vec![7; 50_000]));
-    drop(first);
+    // A log this long is checkpointed on closing.
+    for n in 0..40 {
+        run(&first, doc! { "update": "c", "updates": [{ "q": { "_id": 1 }, "u": { "$set": { "n": n } } }] });
+    }
+    first.host.run(first.engine.close());
     let second = Target::new(2, backend.clone(), 64 << 20);
     run(&second, doc! { "insert": "c", "documents": [document(500)] });
     run(&second, doc! { "delete": "c", "deletes": [{ "q": { "_id": 3 }, "limit": 1 }] });
