@@ -9,6 +9,9 @@ use wasm_bindgen::prelude::*;
 use super::js::text_of;
 use crate::host::HostRegex;
 
+/// Up to this length, `fromCharCode` makes a string sooner than `TextDecoder` does.
+const MAX_SHORT_BYTES: usize = 96;
+
 #[wasm_bindgen]
 extern "C" {
     type RegExp;
@@ -19,6 +22,12 @@ extern "C" {
 
     #[wasm_bindgen(method, catch)]
     fn test(this: &RegExp, text: &str) -> Result<bool, JsValue>;
+
+    #[wasm_bindgen(method, catch, js_name = test)]
+    fn test_string(this: &RegExp, text: &JsString) -> Result<bool, JsValue>;
+
+    #[wasm_bindgen(js_namespace = ["String", "fromCharCode"], js_name = apply)]
+    fn from_ascii(this: u32, codes: &[u8]) -> JsString;
 
     #[wasm_bindgen(method, catch)]
     fn exec(this: &RegExp, text: &JsString) -> Result<Option<Match>, JsValue>;
@@ -73,7 +82,9 @@ impl JsRegex {
 /// A host that runs out of stack while matching throws. That counts as no match, as it does on the server.
 impl HostRegex for JsRegex {
     fn is_match(&self, text: &str) -> bool {
-        self.tester.test(text).unwrap_or(false)
+        let is_short = text.len() <= MAX_SHORT_BYTES && text.is_ascii();
+        if is_short { self.tester.test_string(&from_ascii(0, text.as_bytes())) } else { self.tester.test(text) }
+            .unwrap_or(false)
     }
 
     fn captures(&self, text: &str, from: usize) -> Option<Vec<Option<Range<usize>>>> {
