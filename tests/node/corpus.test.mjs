@@ -1,22 +1,16 @@
 // MongoDB's BSON corpus. The API has no way to send arbitrary bytes, so they go straight to the engine's door.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { test } from 'node:test';
 import { deserialize, serialize } from 'bson';
-import { Engine, initSync } from '../../pkg/generated/satcheldb.js';
-import { collectionOf, needsSpecTests, root, specFiles } from './support.mjs';
+import { satchel } from '../differential/servers.mjs';
+import { collectionOf, needsSpecTests, specFiles } from './support.mjs';
 
 const hex = (bytes) => Buffer.from(bytes).toString('hex').toUpperCase();
 
 function door(t) {
-  initSync({ module: readFileSync(join(root, 'pkg/generated/satcheldb_bg.wasm')) });
-  const engine = new Engine('corpus', serialize({ storage: 'memory' }));
+  const engine = satchel();
   t.after(() => engine.close());
-  return async (command) => {
-    const reply = engine.execute(command);
-    return Buffer.from(reply instanceof Promise ? await reply : reply);
-  };
+  return async (command) => (await engine.run([command]))[0];
 }
 
 /** Joins encoded fields into a document. */
