@@ -45,7 +45,16 @@ async function buildWasm() {
     const { code } = await transform(module, { format: 'iife', globalName: 'glue' });
     writeFileSync(glue, `export default function makeGlue() {\n${code}return glue;\n}\n`);
     if (!dev)
-      runTool('binaryen/bin/wasm-opt', wasm, '-O3', names ? '-g' : '--strip-debug', '--strip-producers', '-o', wasm);
+      runTool(
+        'binaryen/bin/wasm-opt',
+        wasm,
+        '-O3',
+        '--reorder-functions-by-name',
+        names ? '-g' : '--strip-debug',
+        '--strip-producers',
+        '-o',
+        wasm,
+      );
   });
 }
 
