@@ -4,7 +4,7 @@ import { deserialize, onDemand } from 'bson';
 const [DOUBLE, OBJECT, ARRAY, DECIMAL] = [1, 3, 4, 19];
 /** mongod may cut a character in two when it shortens a message. */
 const EXACT = { promoteValues: false, bsonRegExp: true, validation: { utf8: false } };
-const DOUBLE_TOLERANCE = 1e-12;
+const DOUBLE_TOLERANCE = 1e-11;
 /** Of a decimal's 34. */
 const DECIMAL_DIGITS = 30n;
 

@@ -43,6 +43,16 @@ function withWholeDocuments({ command, ...rest }) {
   return { ...rest, command: pipeline ? { ...command, pipeline } : command };
 }
 
+/** A find as a pipeline, which cannot project before it sorts. */
+function asPipeline({ command, ...rest }) {
+  const { find, filter = {}, sort, skip, limit, projection, collation } = command;
+  if (!find || !sort || !projection) return { ...rest, command };
+  const stages = [{ $match: filter }, { $sort: sort }, skip && { $skip: skip }, limit && { $limit: limit }];
+  const pipeline = [...stages.filter(Boolean), { $project: projection }];
+  const cursor = { batchSize: command.batchSize };
+  return { ...rest, command: { aggregate: find, pipeline, cursor, ...(collation && { collation }) } };
+}
+
 export class Tester {
   /** For each kind of case: how many there were, succeeded with something to show, failed, or had several answers. */
   tally = {};
@@ -114,9 +124,12 @@ export class Tester {
       );
     for (const settings of OTHER_WAYS) {
       await configure(settings);
-      const variants = [example, withoutIndexes(example), withoutConstants(example), withWholeDocuments(example)].map(
-        scriptIn(world),
-      );
+      const variants = [
+        example,
+        withoutIndexes(example),
+        withoutConstants(example),
+        withWholeDocuments(asPipeline(example)),
+      ].map(scriptIn(world));
       const answers = await Promise.all(variants.map((script) => this.theirs.run(script)));
       await configure(USUAL);
       // A query that cannot run in that way at all has no second answer.
