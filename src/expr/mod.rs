@@ -24,7 +24,7 @@ use self::parse::Parser;
 pub use self::parse::{check_field_name, check_variable_name, field_path, named};
 use crate::context::Context;
 use crate::error::Result;
-use crate::value::{Doc, DocBuf, Path, Value, Writer};
+use crate::value::{Doc, DocBuf, Element, Path, Value, Writer};
 
 /// What `$meta` reads: facts about a document that are not in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -88,11 +88,11 @@ impl Expr {
         self.0.node.evaluate(&Scope { root, meta, arena, context: &self.0.context, variables: None })
     }
 
-    /// The result, if the expression is only a field's name. That needs no arena, and cannot fail.
+    /// The field, if the expression is only a field's name. That needs no arena, and cannot fail.
     #[inline(always)]
-    pub fn read_field<'a>(&self, root: Doc<'a>) -> Option<Option<Value<'a>>> {
+    pub fn read_field<'a>(&self, root: Doc<'a>) -> Option<Option<Element<'a>>> {
         let [only] = self.as_path()?.parts() else { return None };
-        Some(root.get(&only.name))
+        Some(root.element(&only.name))
     }
 
     /// For `$redact`, where paths start at `$$CURRENT` and that is not the root.

@@ -1,9 +1,9 @@
 //! Values in the order of their keys, and values looked up by their keys.
 
-use std::hash::BuildHasher;
+use std::hash::Hasher;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHasher;
 
 use crate::value::{Collation, Value, ValueBuf, Writer, key};
 
@@ -96,7 +96,13 @@ impl Numbering {
         self.find_key(identity(value, collation, &mut Vec::new()))
     }
 
-    #[inline]
+    /// A quick [`Numbering::find`], which may miss.
+    #[inline(always)]
+    pub fn find_text(&self, text: &str, collation: Collation) -> Option<usize> {
+        if collation == Collation::BINARY { self.find_key(text.as_bytes()) } else { None }
+    }
+
+    #[inline(always)]
     pub fn find_key(&self, key: &[u8]) -> Option<usize> {
         self.numbers.find(hash(key), |(known, _)| crate::bytes::same(known, key)).map(|(_, number)| *number)
     }
@@ -104,7 +110,9 @@ impl Numbering {
 
 #[inline(always)]
 fn hash(key: &[u8]) -> u64 {
-    FxBuildHasher.hash_one(key)
+    let mut hasher = FxHasher::default();
+    hasher.write(key);
+    hasher.finish()
 }
 
 /// Bytes that are the same for equal values. Text stands for itself, and the rest starts with a byte that text lacks.

@@ -18,7 +18,7 @@ pub struct Sum {
 }
 
 impl Sum {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, number: Number) {
         self.count += 1;
         match number {
@@ -38,8 +38,13 @@ impl Sum {
                 self.add_double(n);
                 self.has_double = true;
             }
-            Number::Decimal(n) => self.decimal = Some(self.decimal.unwrap_or(0.into()) + n),
+            Number::Decimal(n) => self.add_decimal(n),
         }
+    }
+
+    #[inline(never)]
+    fn add_decimal(&mut self, n: Decimal) {
+        self.decimal = Some(self.decimal.unwrap_or(0.into()) + n);
     }
 
     pub fn merge(&mut self, other: &Sum) {

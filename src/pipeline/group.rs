@@ -135,13 +135,15 @@ impl Outputs {
     }
 
     /// Keeps `bytes` in step with what the accumulators hold.
-    #[inline]
+    #[inline(always)]
     pub fn feed(&self, accumulators: &mut [Accumulator], doc: Doc, meta: &Meta, bytes: &mut usize) -> Result<()> {
         for ((_, aggregate), accumulator) in self.0.iter().zip(accumulators) {
-            if let Accumulator::Sum(_) | Accumulator::Mean(_) = accumulator
-                && let Some(value) = aggregate.input.read_field(doc)
+            if let Accumulator::Sum(sum) | Accumulator::Mean(sum) = accumulator
+                && let Some(field) = aggregate.input.read_field(doc)
             {
-                accumulator.add(value, aggregate.collation)?;
+                if let Some(number) = field.and_then(|field| field.as_number()) {
+                    sum.add(number);
+                }
                 continue;
             }
             *bytes -= accumulator.bytes();
@@ -211,16 +213,19 @@ impl Group {
     }
 
     /// Where the accumulators of this document's group start.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, doc: Doc, meta: &Meta) -> Result<usize> {
-        let arena;
-        let id = if let Some(id) = self.id.read_field(doc) {
-            id
-        } else {
-            arena = Arena::new();
-            self.id.evaluate(doc, meta, &arena)?
-        };
-        let id = id.unwrap_or(Value::Null);
+        let text = self.id.read_field(doc).flatten().and_then(|field| field.as_str());
+        match text.and_then(|text| self.numbers.find_text(text, self.collation)) {
+            Some(number) => Ok(number * self.outputs.0.len()),
+            None => self.find_or_add(doc, meta),
+        }
+    }
+
+    #[inline(never)]
+    fn find_or_add(&mut self, doc: Doc, meta: &Meta) -> Result<usize> {
+        let arena = Arena::new();
+        let id = self.id.evaluate(doc, meta, &arena)?.unwrap_or(Value::Null);
         let (number, is_new) = self.numbers.add(id, self.collation);
         if is_new {
             self.outputs.start(id, &mut self.accumulators)?;

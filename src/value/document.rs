@@ -1,6 +1,6 @@
 //! Views of well-formed BSON, and the skip-only walk over them.
 
-use super::{Decimal, Type, Value, Writer};
+use super::{Decimal, Number, Type, Value, Writer};
 
 /// A well-formed BSON document or array. `==` compares bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -179,6 +179,21 @@ impl<'a> Element<'a> {
     #[inline]
     pub fn value(&self) -> Value<'a> {
         decode(self.kind, self.payload).unwrap_or(Value::Undefined)
+    }
+
+    /// Quicker than [`Element::value`] for the usual types.
+    #[inline(always)]
+    pub fn as_number(&self) -> Option<Number> {
+        match self.kind {
+            Type::Double => Some(Number::Double(f64::from_le_bytes(*self.payload.first_chunk()?))),
+            Type::Int32 => Some(Number::Int32(i32::from_le_bytes(*self.payload.first_chunk()?))),
+            _ => self.value().as_number(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn as_str(&self) -> Option<&'a str> {
+        if self.kind == Type::String { self.payload.get(4..)?.split_last().map(|(_, bytes)| text(bytes)) } else { None }
     }
 
     /// The encoded value, without tag and name.
