@@ -1,13 +1,14 @@
 // The two sides. Each has `run(commands)`, which takes BSON and resolves to BSON, so both get the very same bytes.
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { serialize } from 'bson';
+import { deserialize, EJSON, serialize } from 'bson';
 import { open } from 'satcheldb';
 
 export const DATABASE = 'test';
 const OP_MSG = 2013;
 /** A message's header, its flags and the kind of its one section. */
 const HEAD_BYTES = 21;
+const PATIENCE_MILLIS = 60_000;
 
 export function satchel() {
   const db = open(DATABASE, { storage: 'memory' });
@@ -47,15 +48,19 @@ export async function wire(port) {
       unread = unread.subarray(unread.readInt32LE(0));
     }
   });
+  socket.setTimeout(PATIENCE_MILLIS).on('timeout', () => waiting.length > 0 && socket.destroy());
   // An error is followed by 'close'.
   socket.on('error', () => {});
   socket.on('close', () => {
-    for (const { reject } of waiting.splice(0)) reject(new Error('mongod closed the connection'));
+    const unanswered = waiting[0] && EJSON.stringify(deserialize(waiting[0].command));
+    for (const { reject } of waiting.splice(0)) reject(new Error(`mongod did not answer ${unanswered}`));
   });
   return {
     run(commands, database = DATABASE) {
       socket.write(Buffer.concat(commands.map((command) => message(command, database))));
-      return Promise.all(commands.map(() => new Promise((resolve, reject) => waiting.push({ resolve, reject }))));
+      return Promise.all(
+        commands.map((command) => new Promise((resolve, reject) => waiting.push({ command, resolve, reject }))),
+      );
     },
     close: () => socket.destroy(),
   };
