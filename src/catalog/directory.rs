@@ -10,7 +10,7 @@ use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, TreeId, View};
-use crate::value::Writer;
+use crate::value::{MAX_DOCUMENT_DEPTH, Writer};
 
 /// Past this many, compiled collections are forgotten.
 const MAX_REMEMBERED: usize = 1024;
@@ -100,7 +100,12 @@ impl Catalog {
 impl Collection {
     /// Stores a changed copy under its name.
     pub async fn save(self, draft: &mut Draft) -> Result<Rc<Collection>> {
-        draft.put(DIRECTORY, self.name.as_bytes(), self.encode().as_doc().bytes()).await?;
+        let entry = self.encode();
+        // A listing holds the entry some levels further down, and must stay within the limit for a reply.
+        if entry.as_doc().is_deeper_than(MAX_DOCUMENT_DEPTH) {
+            bail!(Overflow, "a validator or index of '{}' is nested over {MAX_DOCUMENT_DEPTH} levels deep", self.name);
+        }
+        draft.put(DIRECTORY, self.name.as_bytes(), entry.as_doc().bytes()).await?;
         Ok(Rc::new(self))
     }
 

@@ -122,3 +122,16 @@ test('what MongoDB has and satcheldb lacks is refused by name', async (t) => {
     await assert.rejects(db.command(command), message);
   }
 });
+
+test('a validator too deep to be listed is refused, and leaves nothing', async (t) => {
+  const db = freshDb(t);
+  const validator = (levels) => ({ a: numbered(levels).reduce((inner) => ({ inner }), 1) });
+  await assert.rejects(db.createCollection('deep', { validator: validator(196) }), { code: 15, message: /'deep'/ });
+  await db.createCollection('fine', { validator: validator(90) });
+  await assert.rejects(db.command({ collMod: 'fine', validator: validator(196) }), { code: 15 });
+  const listed = await db.listCollections().toArray();
+  assert.deepEqual(
+    listed.map(({ options }) => options.validator),
+    [validator(90)],
+  );
+});
