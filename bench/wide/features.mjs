@@ -1,7 +1,7 @@
 // Every feature, once, on whatever database it is given. It runs in pages and in Node, and checks its own answers.
-import { GridFSBucket, open } from 'satcheldb';
-import { exportCollection, importFile } from 'satcheldb/io';
-import { Shell } from 'satcheldb/shell';
+import { GridFSBucket, open } from '../../pkg/dist/index.js';
+import { exportCollection, importFile } from '../../pkg/dist/io.js';
+import { Shell } from '../../pkg/dist/shell.js';
 import { batches, city, idOf, MAX_TOTAL, orders, STATUSES, word } from '../orders.mjs';
 
 export { open };
@@ -123,10 +123,10 @@ function* tinyFiles(db, count) {
  * @param {{ count: number, options?: object, encrypted?: boolean, tenIndexes?: boolean }} plan
  * @returns {Promise<[title: string, millis: number][]>}
  */
-export async function timeFeatures({ count, options, encrypted, tenIndexes }) {
+export async function timeFeatures({ count, options, encrypted, tenIndexes }, openDatabase = open) {
   const usages = ['encrypt', 'decrypt'];
   const key = encrypted ? await crypto.subtle.generateKey({ name: 'AES-GCM', length: 256 }, false, usages) : undefined;
-  const db = await open('wide', { writeConcern: { j: false }, key, ...options }).ready();
+  const db = await openDatabase('wide', { writeConcern: { j: false }, key, ...options }).ready();
   const timings = [];
   for (const rows of [onOrders(db, count, tenIndexes), singles(db, count), tinyFiles(db, Math.ceil(count / 10))]) {
     for (const [title, work] of rows) {

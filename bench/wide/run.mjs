@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { open } from '../../pkg/dist/node.js';
 import { chromium } from '../../tests/browser/harness/chromium.mjs';
 import { firefox } from '../../tests/browser/harness/firefox.mjs';
 import { Browser, bundle, serve } from '../../tests/browser/harness/index.mjs';
@@ -25,11 +26,11 @@ async function inPage(plan, { launch = chromium, company } = {}) {
 async function onDisk(plan) {
   const folder = mkdtempSync(join(tmpdir(), 'satcheldb-bench-'));
   const options = { storage: 'file', path: join(folder, 'wide') };
-  return timeFeatures({ ...plan, options }).finally(() => rmSync(folder, { recursive: true }));
+  return timeFeatures({ ...plan, options }, open).finally(() => rmSync(folder, { recursive: true }));
 }
 
 /** A tab with a live query follows every commit. */
-const follow = ({ open }) => new Promise((started) => open('wide').collection('moves').find().subscribe(started));
+const follow = (page) => new Promise((started) => page.open('wide').collection('moves').find().subscribe(started));
 
 const WAYS = {
   page: (count) => inPage({ count }),
