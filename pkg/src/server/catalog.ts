@@ -11,13 +11,10 @@ const NAMESPACE_EXISTS = 48;
 const IMAGES = { changeStreamPreAndPostImages: { enabled: true } };
 const [NONCE_BYTES, TAG_BYTES, PADDING] = [12, 16, 256];
 
-interface Described {
-  uuid: string;
-}
-
 export class Catalog {
   private constructor(
-    readonly collections: ReadonlyMap<string, Described>,
+    /** The UUID of each collection, by name. */
+    readonly collections: ReadonlyMap<string, string>,
     readonly isSharded: boolean,
     private readonly key: Uint8Array,
   ) {}
@@ -59,15 +56,13 @@ export class Catalog {
       new: true,
       writeConcern: MAJORITY,
     });
-    const described = Array.from(await list(), ([name, { info }]) => {
-      return [name, { uuid: String(info.uuid) }] as const;
-    });
-    return new Catalog(new Map(described), msg === 'isdbgrid', Buffer.from(value.key, 'hex'));
+    const uuids = Array.from(await list(), ([name, { info }]) => [name, String(info.uuid)] as const);
+    return new Catalog(new Map(uuids), msg === 'isdbgrid', Buffer.from(value.key, 'hex'));
   }
 
   /** What a checkpoint is good for: one view of these very collections. A drop, rename or restore changes it. */
   scope(view: string, names: readonly string[]): Uint8Array {
-    return Buffer.from([view, ...[CLIENTS, ...names].map((name) => this.collections.get(name)?.uuid)].join());
+    return Buffer.from([view, ...[CLIENTS, ...names].map((name) => this.collections.get(name))].join());
   }
 
   /** A resume token names the document of its event, which may be another user's. So clients get it encrypted. */
