@@ -84,6 +84,8 @@ codes! {
     DocumentValidationFailure = 121,
     ExceededMemoryLimit = 146,
     IncompatibleCollationVersion = 161,
+    CommandNotSupportedOnView = 166,
+    OptionNotSupportedOnView = 167,
     InvalidPipelineOperator = 168,
     CannotIndexParallelArrays = 171,
     QueryPlanKilled = 175,
@@ -197,7 +199,12 @@ impl Error {
         matches!(self.code(), Code::StorageDisconnected | Code::StaleSnapshot)
     }
 
-    /// Storage faults fail a whole command, where other errors fail one write of it.
+    /// Whether it ends a whole command, where other errors fail one write of it.
+    pub fn is_fatal(&self) -> bool {
+        self.is_storage_fault()
+            || matches!(self.code(), Code::MaxTimeMSExpired | Code::Interrupted | Code::TransactionTooLargeForCache)
+    }
+
     pub fn is_storage_fault(&self) -> bool {
         (Code::StorageFailure.number()..=Code::NotEncrypted.number()).contains(&self.code().number())
     }

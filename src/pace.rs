@@ -13,6 +13,9 @@ use crate::host::Host;
 /// A third of the 50 ms that we promise, which leaves room for the last step and for decoding a reply.
 const SLICE_MILLIS: f64 = 16.0;
 
+/// Queueing a task to learn when the loop turns is costly beside a small write, so it is done only this often.
+const UNWATCHED_MILLIS: f64 = SLICE_MILLIS / 2.0;
+
 /// Reading the clock costs as much as filtering a few documents, so it is read once in this many steps.
 const STEPS_PER_LOOK: usize = 128;
 
@@ -75,14 +78,24 @@ pub fn check_deadline(now: f64, deadline: Option<f64>) -> Result<()> {
 
 pub struct Pace {
     host: Rc<dyn Host>,
-    /// When we first looked at the clock in this turn of the event loop.
-    slice_start: Rc<Cell<Option<f64>>>,
+    slice: Rc<Cell<Slice>>,
+}
+
+/// What is known of this turn of the event loop. The times are when we first looked at the clock.
+#[derive(Clone, Copy, Default)]
+enum Slice {
+    #[default]
+    New,
+    /// The loop may have turned since.
+    Unwatched(f64),
+    /// A task of ours is queued, and will tell when it has.
+    Watched(f64),
 }
 
 impl Pace {
     pub fn new(host: Rc<dyn Host>) -> Self {
         STEPS.set(0);
-        Pace { host, slice_start: Rc::default() }
+        Pace { host, slice: Rc::default() }
     }
 
     /// Counts steps of about one small document each, and says whether it is time to call [`Pace::breathe`].
@@ -102,15 +115,19 @@ impl Pace {
     fn is_slice_over(&self) -> bool {
         STEPS.set(0);
         let now = self.host.monotonic();
-        if let Some(start) = self.slice_start.get() {
-            return now - start > SLICE_MILLIS;
+        match self.slice.get() {
+            Slice::Watched(start) => return now - start > SLICE_MILLIS,
+            Slice::New => self.slice.set(Slice::Unwatched(now)),
+            Slice::Unwatched(start) if now - start < UNWATCHED_MILLIS => {}
+            Slice::Unwatched(_) => {
+                self.slice.set(Slice::Watched(now - UNWATCHED_MILLIS));
+                let (slice, next_task) = (self.slice.clone(), self.host.next_task());
+                self.host.spawn(Box::pin(async move {
+                    next_task.await;
+                    slice.take();
+                }));
+            }
         }
-        self.slice_start.set(Some(now));
-        let (slice_start, next_task) = (self.slice_start.clone(), self.host.next_task());
-        self.host.spawn(Box::pin(async move {
-            next_task.await;
-            slice_start.set(None);
-        }));
         false
     }
 }

@@ -45,6 +45,10 @@ async fn edit(draft: &mut Draft, models: &mut [Model; 2], rng: &mut Rng, prefix:
             let key =
                 models[which].range(key.clone()..).next().filter(|_| rng.u8(..8) > 0).map_or(key, |e| e.0.clone());
             assert_eq!(draft.delete(TREES[which], &key).await.unwrap(), models[which].remove(&key).is_some());
+        } else if let Some((key, value)) = models[which].range_mut(key.clone()..).next().filter(|_| rng.u8(..3) == 0) {
+            let at = rng.usize(..=value.len());
+            value.splice(at..value.len().min(at + rng.usize(..3)), [rng.u8(..)]);
+            draft.replace(TREES[which], key, value).await.unwrap();
         } else {
             let value = random_value(rng);
             draft.put(TREES[which], &key, &value).await.unwrap();

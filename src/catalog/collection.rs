@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Index, RecordId, Settings, segments};
+use super::{Derivation, Index, RecordId, Settings, segments};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{TreeId, View};
@@ -48,6 +48,20 @@ pub fn check_writable_name(name: &str) -> Result<()> {
 }
 
 impl Collection {
+    pub fn is_view(&self) -> bool {
+        self.settings.derivation.is_some()
+    }
+
+    /// As listings and change events name it.
+    pub fn kind(&self) -> &'static str {
+        if self.is_view() { "view" } else { "collection" }
+    }
+
+    pub fn refuse_view(&self) -> Result<()> {
+        let Some(Derivation { source, .. }) = &self.settings.derivation else { return Ok(()) };
+        bail!(CommandNotSupportedOnView, "'{}' is a view on '{source}', not a collection", self.name)
+    }
+
     /// Including documents that have expired but are not yet deleted.
     pub fn count(&self, view: &View) -> u64 {
         view.count(self.tree)

@@ -73,7 +73,7 @@ impl Catalog {
     /// The collection, made with default settings if this is its first write.
     pub async fn get_or_create(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
         match self.get(draft, name).await? {
-            Some(collection) => Ok(collection),
+            Some(collection) => collection.refuse_view().map(|()| collection),
             None => Box::pin(self.create(draft, name, Settings::default())).await,
         }
     }
@@ -84,13 +84,16 @@ impl Catalog {
         // A version 4 UUID.
         let random = u128::from(host.random()) << 64 | u128::from(host.random());
         let uuid = (random & !(0xF << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62).to_be_bytes();
-        let on_id = Index::on_id(&Context { collation: settings.collation, ..Context::new(host) })?;
+        let context = Context { collation: settings.collation, ..Context::new(host) };
+        let on_id = Index::on_id(settings.clustered_by.as_deref(), &context)?;
         let tree = draft.create_tree();
         let indexes = vec![Index { tree: draft.create_tree(), ..on_id }];
         let database = self.database.clone();
         let collection = Collection { database, name: name.into(), tree, uuid, settings, indexes, is_synced: false };
         let details = |event: &mut Writer| {
-            event.field("nsType", "collection").field("operationDescription", collection.settings.options.as_doc());
+            event
+                .field("nsType", collection.kind())
+                .field("operationDescription", collection.settings.options.as_doc());
         };
         history::record(draft, "create", Some(&collection), None, &details).await?;
         collection.save(draft).await

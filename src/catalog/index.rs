@@ -22,6 +22,7 @@ const OPTIONS: &[&str] = &[
     "sparse",
     "expireAfterSeconds",
     "collation",
+    "clustered",
 ];
 
 #[derive(Clone)]
@@ -30,6 +31,7 @@ pub struct Index {
     /// As `listIndexes` shows it.
     pub spec: DocBuf,
     pub tree: TreeId,
+    pub is_id: bool,
     /// Empty in a special index.
     pub pattern: KeyPattern,
     pub special: Option<Special>,
@@ -50,6 +52,7 @@ impl Index {
     pub fn parse(spec: Doc, context: &Context) -> Result<Index> {
         let known = [OPTIONS, Special::OPTIONS[0], Special::OPTIONS[1]];
         let fields = Fields::new(spec, "an index").allow_or(&known, Code::InvalidIndexSpecificationOption)?;
+        let is_clustered = fields.flag("clustered")?;
         let key = fields.doc("key")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'key'"))?;
         let name = fields.string("name")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'name'"))?;
         let special = Special::parse(key, fields)?;
@@ -57,12 +60,17 @@ impl Index {
         let is_id =
             matches!(&pattern.fields[..], [only] if only.path.as_str() == "_id" && only.kind != KeyKind::Hashed);
         if is_id {
-            fields
-                .allow_or(&[&["v", "key", "name", "background", "collation"]], Code::InvalidIndexSpecificationOption)?;
+            let clustering: &[&str] = if is_clustered { &["unique", "clustered"] } else { &[] };
+            let known = [&["v", "key", "name", "background", "collation"], clustering];
+            fields.allow_or(&known, Code::InvalidIndexSpecificationOption)?;
             if pattern.fields[0].kind != KeyKind::Ascending {
                 bail!(BadValue, "the index on _id is {{ _id: 1 }}, which serves both directions");
             }
-        } else if name == ID_INDEX || name == "*" {
+        } else if is_clustered {
+            bail!(CannotCreateIndex, "only _id can be clustered, by the option clusteredIndex of a new collection");
+        }
+        let name = if is_id && !is_clustered { ID_INDEX } else { name };
+        if (name == ID_INDEX && !is_id) || name == "*" {
             bail!(BadValue, "the index name '{name}' is reserved");
         } else if name.is_empty() || name.contains('\0') {
             bail!(CannotCreateIndex, "an index name cannot be empty or hold a zero byte");
@@ -89,11 +97,11 @@ impl Index {
             partial.check_partial()?;
         }
         let seconds = parse_lifetime(fields, &pattern)?;
-        let name = if is_id { ID_INDEX } else { name };
         Ok(Index {
             name: name.into(),
             spec: describe(fields, key, name, seconds, collation, special.as_ref())?,
             tree: TreeId(0),
+            is_id,
             pattern,
             special,
             multikey: 0,
@@ -107,13 +115,15 @@ impl Index {
         })
     }
 
-    pub(super) fn on_id(context: &Context) -> Result<Index> {
-        let spec = DocBuf::build(|spec| _ = spec.begin_doc("key").field("_id", 1).end().field("name", ID_INDEX));
+    /// `clustered_by` is as in the collection's settings.
+    pub(super) fn on_id(clustered_by: Option<&str>, context: &Context) -> Result<Index> {
+        let spec = DocBuf::build(|spec| {
+            spec.begin_doc("key").field("_id", 1).end().field("name", clustered_by.unwrap_or(ID_INDEX));
+            if clustered_by.is_some() {
+                spec.field("unique", true).field("clustered", true);
+            }
+        });
         Index::parse(spec.as_doc(), context)
-    }
-
-    pub fn is_id(&self) -> bool {
-        self.name == ID_INDEX
     }
 
     pub fn is_text(&self) -> bool {
@@ -216,6 +226,9 @@ fn describe(
     }
     if let Some(collation) = collation.describe() {
         spec.field("collation", collation.as_doc());
+    }
+    if fields.flag("clustered")? {
+        spec.field("clustered", true);
     }
     spec.extend(special.map_or(Doc::EMPTY, Special::options));
     Ok(spec.finish())

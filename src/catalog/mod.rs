@@ -5,6 +5,7 @@
 
 mod build;
 mod collection;
+mod derived;
 mod directory;
 mod expiry;
 pub mod history;
@@ -20,8 +21,9 @@ mod special;
 mod writer;
 
 pub use collection::{Collection, check_name, check_writable_name};
+pub use derived::Derivation;
 pub use directory::Catalog;
-pub use index::Index;
+pub use index::{ID_INDEX, Index};
 pub use journal::{Version, Written};
 pub use record::{Record, RecordId};
 pub use repair::Losses;

@@ -102,7 +102,7 @@ impl Catalog {
             let built = old.build_index(draft, &Index { unique: false, ..index.clone() }).await?;
             *index = Index { unique: index.unique, ..built };
             // A synced collection may rightly hold duplicates, since the server has unique indexes of its own.
-            if index.is_id() || (index.unique && !old.is_synced) {
+            if index.is_id || (index.unique && !old.is_synced) {
                 find_duplicates(draft, index.tree, &mut clashing).await?;
             }
         }

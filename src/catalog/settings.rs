@@ -1,10 +1,12 @@
 //! The options of a collection: checked, put in the form that `listCollections` shows, and compiled.
 
+use super::Derivation;
+use super::index::ID_INDEX;
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
 use crate::query::Validator;
-use crate::value::{Collation, Doc, DocBuf, Fields, Writer};
+use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, equal};
 
 #[derive(Clone, Copy)]
 pub struct Capped {
@@ -17,6 +19,10 @@ pub struct Settings {
     pub options: DocBuf,
     pub capped: Option<Capped>,
     pub collation: Collation,
+    /// Set in a view, whose own trees stay empty.
+    pub derivation: Option<Derivation>,
+    /// In a clustered collection, whose natural order is that of `_id`: the name of that index.
+    pub clustered_by: Option<String>,
     /// Whether change events keep the whole document, before and after.
     pub keeps_images: bool,
     /// `None` also when validation is off or only warns.
@@ -35,12 +41,20 @@ impl Settings {
         "validationAction",
         "collation",
         "changeStreamPreAndPostImages",
+        "clusteredIndex",
+        "viewOn",
+        "pipeline",
     ];
 
     /// Reads [`Settings::OPTIONS`], and ignores other fields.
     pub fn parse(fields: Fields, context: &Context) -> Result<Settings> {
         let mut options = Writer::new();
         let capped = parse_capped(fields, &mut options)?;
+        let derivation = Derivation::parse(fields, &mut options)?;
+        let is_for_storage = |name: &&&str| !Derivation::OPTIONS.contains(name) && fields.get(name).is_some();
+        if let Some(option) = Settings::OPTIONS.iter().find(is_for_storage).filter(|_| derivation.is_some()) {
+            bail!(InvalidOptions, "a view cannot have the option '{option}'");
+        }
         let collation = fields.doc("collation")?.map(Collation::parse).transpose()?.unwrap_or_default();
         let rules = fields.doc("validator")?.filter(|rules| !rules.is_empty());
         let context = Context { collation, variables: None, ..context.clone() };
@@ -63,10 +77,13 @@ impl Settings {
                 options.field("changeStreamPreAndPostImages", images.doc);
             }
         }
+        let clustered_by = parse_clustered(fields, &mut options)?;
         Ok(Settings {
             options: options.finish(),
             capped,
             collation,
+            derivation,
+            clustered_by,
             keeps_images,
             validator: validator.filter(|_| level != Some("off") && action != Some("warn")),
             is_lenient: level == Some("moderate"),
@@ -109,4 +126,23 @@ fn parse_capped(fields: Fields, options: &mut Writer) -> Result<Option<Capped>> 
             Ok(Some(Capped { bytes: size as u64, documents }))
         }
     }
+}
+
+fn parse_clustered(fields: Fields, options: &mut Writer) -> Result<Option<String>> {
+    if matches!(fields.get("clusteredIndex"), None | Some(Value::Bool(false))) {
+        return Ok(None);
+    }
+    let spec = Fields::new(fields.need("clusteredIndex", Fields::doc)?, "clusteredIndex");
+    let spec = spec.allow(&[&["v", "key", "name", "unique"]])?;
+    let (key, name) = (DocBuf::build(|key| _ = key.field("_id", 1)), spec.string("name")?.unwrap_or(ID_INDEX));
+    if !equal(spec.need("key", Fields::any)?, key.as_doc().into(), Collation::BINARY) {
+        bail!(InvalidIndexSpecificationOption, "the key of a clusteredIndex must be {{ _id: 1 }}");
+    } else if !spec.need("unique", Fields::bool)? || spec.integer("v")?.is_some_and(|version| version != 2) {
+        bail!(Location(5979700), "a clusteredIndex must have unique: true, and no version but 2");
+    } else if fields.loose_flag("capped")? {
+        bail!(Location(6049200), "a clustered collection cannot be capped");
+    }
+    options.begin_doc("clusteredIndex").field("v", 2).field("key", key.as_doc());
+    options.field("name", name).field("unique", true).end();
+    Ok(Some(name.into()))
 }

@@ -127,7 +127,7 @@ impl<'d> CollectionWriter<'d> {
     /// `old` is the record that has this id now, with its whole document.
     pub async fn replace(&mut self, id: RecordId, old: Record<'_>, new: Doc<'_>, is_replacement: bool) -> Result<()> {
         self.check(Some(old.doc), Some(new)).await?;
-        self.draft.put(self.collection.tree, &id.0, new.bytes()).await?;
+        self.draft.replace(self.collection.tree, &id.0, new.bytes()).await?;
         let change =
             if is_replacement { Change::Replace { old: old.doc, new } } else { Change::Update { old: old.doc, new } };
         self.finish_removing(id, old, change).await

@@ -12,7 +12,7 @@ use crate::catalog::{Collection, Index};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::{Database, Env, Pipeline, Run, stage_parts};
-use crate::plan::{Flow, Hint, Query, Rows};
+use crate::plan::{Hint, Query, Rows};
 use crate::store::View;
 use crate::value::{Doc, Fields, Value, Writer};
 
@@ -28,7 +28,7 @@ pub struct Aggregation<'a> {
     pub output: Option<(&'a str, Value<'a>)>,
 }
 
-fn is_output(stage: Doc) -> bool {
+pub fn is_output(stage: Doc) -> bool {
     stage.first().is_some_and(|first| matches!(first.name, "$out" | "$merge"))
 }
 
@@ -45,7 +45,7 @@ pub async fn parse<'a>(call: &Call<'a>, view: &View) -> Result<Aggregation<'a>> 
     let (name, collection) = match fields.get("aggregate").and_then(|target| target.as_number()) {
         Some(number) if number.to_exact_i64() == Some(1) => (None, None),
         Some(_) => bail!(FailedToParse, "aggregate takes the name of a collection, or 1 for none"),
-        None => (Some(call.target()?), call.collection(view, call.target()?).await?),
+        None => (Some(call.target()?), call.collection_or_view(view, call.target()?).await?),
     };
     fields.flag("allowDiskUse")?;
     let context = call.context_for(fields, collection.as_deref())?;
@@ -69,7 +69,7 @@ pub async fn aggregate(call: &Call<'_>, view: &View) -> Result<Writer> {
     first_batch(call, view, source, Box::new(Results(run)), batching).await
 }
 
-struct Results(Run);
+pub struct Results(pub Run);
 
 impl Cursor for Results {
     fn fill<'a>(
@@ -98,18 +98,17 @@ impl Cursor for Results {
 
 /// The plan for the collection, then the stages as they were given. `$out` and `$merge` write nothing here.
 pub async fn explain(call: &Call<'_>, view: &View, runs: bool) -> Result<Writer> {
+    let Aggregation { run, source, .. } = parse(call, view).await?;
+    explain_run(call, view, run, source, runs).await
+}
+
+pub async fn explain_run(call: &Call<'_>, view: &View, mut run: Run, source: &str, runs: bool) -> Result<Writer> {
     let started = view.host().monotonic();
-    let Aggregation { mut run, source, .. } = parse(call, view).await?;
     run.plan(call.env(view)).await?;
     let mut reply = Writer::new();
     describe_plan(&mut reply, &call.namespace(source), winning_plan(run.rows()).as_doc());
     if runs {
-        let mut returned = 0;
-        let mut tally = |_: Doc| {
-            returned += 1;
-            Ok(Flow::More)
-        };
-        run.each(call.env(view), &mut tally).await?;
+        let returned = run.count(call.env(view)).await?;
         describe_execution(&mut reply, returned, call.usage.borrow().examined, view.host().monotonic() - started);
     }
     reply.field("command", call.fields.doc);
@@ -118,13 +117,13 @@ pub async fn explain(call: &Call<'_>, view: &View, runs: bool) -> Result<Writer>
 
 impl Call<'_> {
     pub fn env<'a>(&'a self, view: &'a View) -> Env<'a> {
-        Env { view, database: self, now: self.context.now }
+        Env { view, database: self, now: self.context.now, depth: 0 }
     }
 }
 
 impl Database for Call<'_> {
     fn collection<'a>(&'a self, view: &'a View, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Rc<Collection>>>> {
-        Box::pin(Call::collection(self, view, name))
+        Box::pin(self.collection_or_view(view, name))
     }
 
     fn rows<'a>(

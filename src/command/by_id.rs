@@ -21,7 +21,7 @@ pub fn wanted_id(command: Doc) -> Option<Value> {
 
 /// The document's entry. `None` leaves the answer to the planner, whatever the reason.
 pub fn look_up(call: &Call, view: &View, collection: &Collection, id: Value) -> Option<Entry> {
-    let index = collection.indexes.first().filter(|index| index.is_id())?;
+    let index = collection.indexes.first().filter(|index| index.is_id)?;
     if call.live.is_some() || call.engine.profiler.is_on() || collection.can_expire() {
         return None;
     }

@@ -9,7 +9,7 @@ use super::options::GENERIC_FIELDS;
 use super::profile::Usage;
 use crate::catalog::{Collection, CollectionWriter, Written, check_name, check_writable_name};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Flow, Hint, Query, Row, Rows};
 use crate::query::Filter;
 use crate::store::{Blob, Draft, View};
@@ -68,14 +68,23 @@ impl<'a> Call<'a> {
         [&self.engine.name, ".", collection].concat()
     }
 
+    /// Fails if the name is a view's.
     pub async fn collection(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
+        let found = self.collection_or_view(view, name).await?;
+        found.iter().try_for_each(|found| found.refuse_view()).map(|()| found)
+    }
+
+    pub async fn collection_or_view(&self, view: &View, name: &str) -> Result<Option<Rc<Collection>>> {
         self.note_read(name, None);
         self.engine.catalog.get(view, name).await
     }
 
     pub async fn existing_collection(&self, view: &View, name: &str) -> Result<Rc<Collection>> {
-        let collection = self.collection(view, name).await?;
-        collection.ok_or_else(|| error!(NamespaceNotFound, "ns does not exist: {}", self.namespace(name)))
+        self.collection(view, name).await?.ok_or_else(|| self.not_found(name))
+    }
+
+    pub fn not_found(&self, name: &str) -> Error {
+        error!(NamespaceNotFound, "ns does not exist: {}", self.namespace(name))
     }
 
     /// The context with the command's `let`, and the collation in `statement` or else the collection's.
@@ -150,5 +159,5 @@ pub fn parse_query(statement: Fields, filter_name: &str, context: &Context) -> R
 /// The documents whose `field` equals `value`, whatever operators the value may look like.
 pub fn where_equal(context: &Context, field: &str, value: Value) -> Result<Query> {
     let filter = DocBuf::build(|filter| _ = filter.begin_doc(field).field("$eq", value).end());
-    Ok(Query { needs_chunk_data: false, ..Query::new(Filter::compile(filter.as_doc(), context)?, context.collation) })
+    Ok(Query::new(Filter::compile(filter.as_doc(), context)?, context.collation))
 }

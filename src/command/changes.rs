@@ -4,7 +4,6 @@ use super::call::{Call, where_equal};
 use crate::catalog::{CHUNK_DATA, history};
 use crate::error::{Error, Result};
 use crate::expr::Meta;
-use crate::plan::Query;
 use crate::query::Filter;
 use crate::store::{Draft, View};
 use crate::update::Stage;
@@ -212,7 +211,7 @@ impl<'a> Stream<'a> {
         let Some(collection) = collection else { return Ok(None) };
         let context = self.call.context_for(Fields::new(Doc::EMPTY, ""), Some(&collection))?;
         let id = event.need("documentKey", Fields::doc)?.get("_id").unwrap_or(Value::Null);
-        self.call.first(view, collection, Query { needs_chunk_data: true, ..where_equal(&context, "_id", id)? }).await
+        self.call.first(view, collection, where_equal(&context, "_id", id)?).await
     }
 
     /// Adds an event to the reply, if the pipeline lets it through. Says whether it did.

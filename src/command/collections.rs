@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::cursors::{Batching, Listed, first_batch};
 use super::options::GENERIC_FIELDS;
-use super::{indexes, profile};
+use super::{derived, indexes, profile};
 use crate::catalog::{Collection, Settings, check_writable_name, history};
 use crate::error::Result;
 use crate::query::Filter;
@@ -14,10 +14,8 @@ use crate::{bail, error};
 /// Options of the server's `create` that we refuse, and what to use instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("autoIndexId", "every collection has an index on _id"),
-    ("viewOn", "run the pipeline with aggregate"),
     ("timeseries", "use an ordinary collection with an index on the time"),
     ("expireAfterSeconds", "create a TTL index"),
-    ("clusteredIndex", "use an ordinary collection"),
     ("encryptedFields", "open the database with a passphrase"),
 ];
 
@@ -32,12 +30,18 @@ pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     }
     let fields = call.fields.allow(&[Settings::OPTIONS, GENERIC_FIELDS])?;
     let (name, settings) = (managed_target(call)?, Settings::parse(fields, &call.context)?);
-    match call.collection(draft, name).await? {
-        None => _ = call.engine.catalog.create(draft, name, settings).await?,
+    if settings.derivation.is_some() {
+        check_writable_name(name)?;
+    }
+    match call.collection_or_view(draft, name).await? {
+        None => {
+            derived::check(call, draft, name, &settings).await?;
+            call.engine.catalog.create(draft, name, settings).await?;
+        }
         Some(existing) if existing.settings.options == settings.options => {}
         Some(existing) => {
             let options = existing.settings.options.as_doc();
-            bail!(NamespaceExists, "the collection '{name}' already exists with other options: {options}");
+            bail!(NamespaceExists, "the {} '{name}' already exists with other options: {options}", existing.kind());
         }
     }
     Ok(Writer::new())
@@ -46,9 +50,12 @@ pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
 pub async fn drop(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     call.allow(&[])?;
     let mut reply = Writer::new();
-    if let Some(collection) = call.collection(draft, managed_target(call)?).await? {
+    if let Some(collection) = call.collection_or_view(draft, managed_target(call)?).await? {
         Collection::drop(&collection, draft).await?;
-        reply.field("nIndexesWas", collection.indexes.len()).field("ns", call.namespace(&collection.name).as_str());
+        if !collection.is_view() {
+            reply.field("nIndexesWas", collection.indexes.len());
+        }
+        reply.field("ns", call.namespace(&collection.name).as_str());
     }
     Ok(reply)
 }
@@ -77,8 +84,10 @@ pub async fn rename(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if from == to {
         bail!(IllegalOperation, "cannot rename '{from}' to itself");
     }
-    let replaced = call.collection(draft, to).await?;
-    if replaced.is_some() && !fields.loose_flag("dropTarget")? {
+    let replaced = call.collection_or_view(draft, to).await?;
+    if replaced.as_ref().is_some_and(|replaced| replaced.is_view()) {
+        bail!(NamespaceExists, "the view '{to}' exists; drop it first");
+    } else if replaced.is_some() && !fields.loose_flag("dropTarget")? {
         bail!(NamespaceExists, "the collection '{to}' exists; pass dropTarget to replace it");
     }
     collection.rename(draft, to, replaced.as_deref()).await?;
@@ -86,9 +95,16 @@ pub async fn rename(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
 }
 
 pub async fn modify(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    const SAME: [&str; 4] = ["validator", "validationLevel", "validationAction", "changeStreamPreAndPostImages"];
+    const SAME: [&str; 6] =
+        ["validator", "validationLevel", "validationAction", "changeStreamPreAndPostImages", "viewOn", "pipeline"];
     let fields = call.fields.allow(&[&SAME, &["index", "cappedSize", "cappedMax"], GENERIC_FIELDS])?;
-    let mut collection = Collection::clone(&*call.existing_collection(draft, call.writable_target()?).await?);
+    let name = call.writable_target()?;
+    let mut collection =
+        Collection::clone(&*call.collection_or_view(draft, name).await?.ok_or_else(|| call.not_found(name))?);
+    let misplaced = if collection.is_view() { "index" } else { "viewOn" };
+    if fields.get(misplaced).is_some() {
+        bail!(InvalidOptions, "the {} '{name}' cannot have the option '{misplaced}'", collection.kind());
+    }
     let options = collection.settings.options.as_doc();
     let mut changes: Vec<_> = SAME.into_iter().filter_map(|name| Some((name, fields.get(name)?))).collect();
     if changes.iter().any(|(name, _)| name.starts_with("valid")) {
@@ -102,6 +118,7 @@ pub async fn modify(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         changes.extend(fields.get(given).map(|value| (option, value)));
     }
     collection.settings = Settings::parse(Fields::new(overlay(options, &changes).as_doc(), "collMod"), &call.context)?;
+    derived::check(call, draft, name, &collection.settings).await?;
     let mut reply = Writer::new();
     if let Some(change) = fields.doc("index")? {
         indexes::modify(call, draft, &mut collection, change, &mut reply).await?;
@@ -127,11 +144,9 @@ pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
     let (is_brief, mut listed) = (fields.loose_flag("nameOnly")?, Vec::new());
     for collection in call.engine.catalog.all(view).await? {
         let description = DocBuf::build(|out| {
-            out.field("name", collection.name.as_str()).field("type", "collection");
+            out.field("name", collection.name.as_str()).field("type", collection.kind());
             if !is_brief {
-                out.field("options", collection.settings.options.as_doc());
-                out.begin_doc("info").field("readOnly", false).field("uuid", collection.uuid()).end();
-                out.field("idIndex", collection.indexes[0].spec.as_doc());
+                describe(&collection, out);
             }
         });
         if filter.matches(description.as_doc())? {
@@ -139,4 +154,16 @@ pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
         }
     }
     first_batch(call, view, "$cmd.listCollections", Listed::boxed(listed), Batching::parse(fields)?).await
+}
+
+fn describe(collection: &Collection, out: &mut Writer) {
+    let Settings { options, clustered_by, .. } = &collection.settings;
+    out.field("options", options.as_doc()).begin_doc("info").field("readOnly", collection.is_view());
+    if !collection.is_view() {
+        out.field("uuid", collection.uuid());
+    }
+    out.end();
+    if !collection.is_view() && clustered_by.is_none() {
+        out.field("idIndex", collection.indexes[0].spec.as_doc());
+    }
 }

@@ -34,6 +34,8 @@ pub trait Cursor {
 pub struct Batch {
     out: Writer,
     room: u64,
+    /// It ends with the document that takes it to this size.
+    max_bytes: usize,
     is_empty: bool,
     /// Whether this batch or an earlier one passed over damage.
     is_partial: bool,
@@ -43,7 +45,7 @@ impl Batch {
     fn new(name: &str, room: u64) -> Batch {
         let mut out = Writer::reusing(Vec::with_capacity(1024));
         out.begin_doc("cursor").begin_array(name);
-        Batch { out, room, is_empty: true, is_partial: false }
+        Batch { out, room, max_bytes: BATCH_BYTES, is_empty: true, is_partial: false }
     }
 
     pub fn push(&mut self, doc: Doc) -> Result<Flow> {
@@ -63,7 +65,7 @@ impl Batch {
             bail!(BSONObjectTooLarge, "a result is over the limit of 16 MiB for one document");
         }
         (self.room, self.is_empty) = (self.room.saturating_sub(1), false);
-        Ok(if self.room == 0 || self.out.size() >= BATCH_BYTES { Flow::Enough } else { Flow::More })
+        Ok(if self.room == 0 || self.out.size() >= self.max_bytes { Flow::Enough } else { Flow::More })
     }
 
     fn finish(mut self, id: i64, namespace: &str) -> Writer {
@@ -130,6 +132,10 @@ pub async fn first_batch(
         cursor = Box::new(Partial { cursor, has_skipped: Rc::default() });
     }
     let mut batch = Batch::new("firstBatch", batching.size.unwrap_or(FIRST_BATCH_DOCUMENTS));
+    if batching.is_single {
+        // What does not fit is lost, so it takes as much as the server's.
+        batch.max_bytes = MAX_DOCUMENT_BYTES;
+    }
     let has_ended = batch.room > 0 && cursor.fill(call, view, &mut batch).await?;
     let id = if has_ended || batching.is_single { 0 } else { call.engine.cursors.keep(cursor) };
     Ok(batch.finish(id, &call.namespace(collection)))

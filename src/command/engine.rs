@@ -20,7 +20,7 @@ use super::queue::Queue;
 use super::transaction::Transactions;
 use super::{Options, Reply, options};
 use crate::catalog::Catalog;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::host::Host;
 use crate::store::{Backend, Blob, Event, Sharing, Store, View};
 use crate::value::{Doc, DocBuf, Fields, ObjectIds, Value, Writer};
@@ -256,10 +256,4 @@ pub(super) fn kill_operation(call: &Call) -> Result<Writer> {
         .filter_map(|(_, flag)| flag.upgrade())
         .for_each(|flag| flag.set(true));
     Ok(Writer::new())
-}
-
-/// Whether an error ends the whole command, where others only fail one of its writes.
-pub(super) fn is_fatal(error: &crate::error::Error) -> bool {
-    error.is_storage_fault()
-        || matches!(error.code(), Code::MaxTimeMSExpired | Code::Interrupted | Code::TransactionTooLargeForCache)
 }

@@ -1,9 +1,9 @@
 //! `explain`: how a command finds its documents, and what that costs. A write is planned and searched, but not made.
 
 use super::call::Call;
-use super::find::{Selection, select};
+use super::find::select;
 use super::statements::{Statement, parse_targets};
-use super::{aggregate, find_and_modify, write};
+use super::{aggregate, derived, find_and_modify, write};
 use crate::bail;
 use crate::error::Result;
 use crate::plan::{Examined, Flow, Rows};
@@ -17,8 +17,11 @@ pub async fn explain(outer: &Call<'_>, view: &View) -> Result<Writer> {
     let call = &Call::new(outer.engine, fields.need("explain", Fields::doc)?, &[]);
     let (collection, query, writes) = match call.name {
         "find" | "count" | "distinct" => {
-            let Selection { collection, query, .. } = select(call, view).await?;
-            (collection, query, None)
+            let selection = select(call, view).await?;
+            if let Some(run) = derived::selected(call, &selection)? {
+                return Box::pin(aggregate::explain_run(call, view, run, call.target()?, runs)).await;
+            }
+            (selection.collection, selection.query, None)
         }
         "aggregate" => return Box::pin(aggregate::explain(call, view, runs)).await,
         "findAndModify" => {

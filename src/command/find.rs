@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::by_id;
+use super::aggregate::Results;
 use super::call::{Call, parse_query};
 use super::cursors::{Batch, Batching, Cursor, Listed, first_batch, only_document};
+use super::{by_id, derived};
 use crate::bail;
 use crate::catalog::{Collection, RecordId};
 use crate::error::Result;
@@ -48,7 +49,7 @@ pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
         "count" => (call.allow(&["query", "limit", "skip", "hint", "collation"])?, "query"),
         _ => (call.allow(&["query", "key", "hint", "collation"])?, "query"),
     };
-    let collection = call.collection(view, call.target()?).await?;
+    let collection = call.collection_or_view(view, call.target()?).await?;
     let context = call.context_for(fields, collection.as_deref())?;
     let mut query = parse_query(fields, filter_name, &context)?;
     if call.name == "search" {
@@ -67,7 +68,7 @@ pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
 
 pub async fn find(call: &Call<'_>, view: &View) -> Result<Writer> {
     if let Some(id) = by_id::wanted_id(call.fields.doc)
-        && let Some(collection) = call.collection(view, call.target()?).await?
+        && let Some(collection) = call.collection_or_view(view, call.target()?).await?
         && let Some(entry) = by_id::look_up(call, view, &collection, id)
     {
         return only_document(call, &collection.name, Doc::trusted(entry.value()));
@@ -76,12 +77,16 @@ pub async fn find(call: &Call<'_>, view: &View) -> Result<Writer> {
 }
 
 async fn planned_find(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let Selection { collection, query, projection } = select(call, view).await?;
+    let selection = select(call, view).await?;
     let batching = Batching { size: call.fields.count("batchSize")?, is_single: call.fields.flag("singleBatch")? };
     let is_tailable = call.fields.flag("tailable")?;
     if call.fields.flag("awaitData")? && !is_tailable {
         bail!(FailedToParse, "'awaitData' needs 'tailable'");
     }
+    if let Some(run) = derived::selected(call, &selection)? {
+        return first_batch(call, view, call.target()?, Box::new(Results(run)), batching).await;
+    }
+    let Selection { collection, query, projection } = selection;
     let cursor = match collection {
         None => Listed::boxed(Vec::new()),
         Some(collection) => {
@@ -172,10 +177,11 @@ impl Cursor for Found {
 }
 
 pub async fn count(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let Selection { collection, query, .. } = select(call, view).await?;
-    let mut count = 0;
-    if let Some(collection) = collection {
-        let mut rows = call.rows(view, collection, Query { needs_chunk_data: false, ..query }).await?;
+    let (selection, mut count) = (select(call, view).await?, 0);
+    if let Some(mut run) = derived::selected(call, &selection)? {
+        count = run.count(call.env(view)).await?;
+    } else if let Some(collection) = selection.collection {
+        let mut rows = call.rows(view, collection, selection.query.reading(&[])).await?;
         count = rows.count(view).await?;
         call.usage.borrow_mut().add(&mut rows, 0);
     }
@@ -186,21 +192,22 @@ pub async fn count(call: &Call<'_>, view: &View) -> Result<Writer> {
 
 pub async fn distinct(call: &Call<'_>, view: &View) -> Result<Writer> {
     let path = Path::new(call.fields.need("key", Fields::string)?);
-    let Selection { collection, query, .. } = select(call, view).await?;
-    let (mut values, mut bytes, mut value_key) = (BTreeMap::<_, (RecordId, ValueBuf)>::new(), 0, Vec::new());
-    let collation = query.collation;
-    let mut collect = |row: Row| {
-        distinct_values(row.record.doc, path.parts(), &mut |element| {
+    let selection = select(call, view).await?;
+    let (mut values, mut bytes, mut value_key) = (BTreeMap::<_, (u64, ValueBuf)>::new(), 0, Vec::new());
+    let (collation, mut position) = (selection.query.collation, 0);
+    let mut collect = |doc: Doc| {
+        position += 1;
+        distinct_values(doc, path.parts(), &mut |element| {
             value_key.clear();
             key::write(element.value(), collation, &mut value_key);
             match values.get_mut(&value_key) {
                 None => {
                     bytes += element.payload().len() + 8;
-                    values.insert(value_key.clone(), (row.id, ValueBuf::new(element.value())));
+                    values.insert(value_key.clone(), (position, ValueBuf::new(element.value())));
                 }
                 // Of the values of one document that a collation calls equal, the server gives the least.
-                Some((id, kept))
-                    if *id == row.id && compare(element.value(), kept.value(), Collation::BINARY).is_lt() =>
+                Some((found_at, kept))
+                    if *found_at == position && compare(element.value(), kept.value(), Collation::BINARY).is_lt() =>
                 {
                     *kept = ValueBuf::new(element.value())
                 }
@@ -212,10 +219,12 @@ pub async fn distinct(call: &Call<'_>, view: &View) -> Result<Writer> {
         }
         Ok(Flow::More)
     };
-    if let Some(collection) = collection {
-        let needs_chunk_data = path.as_str() == crate::catalog::CHUNK_DATA;
-        let mut rows = call.rows(view, collection, Query { needs_chunk_data, ..query }).await?;
-        rows.each(view, &mut collect).await?;
+    if let Some(mut run) = derived::selected(call, &selection)? {
+        run.each(call.env(view), &mut collect).await?;
+    } else if let Some(collection) = selection.collection {
+        let fields: Vec<_> = path.parts().iter().take(1).map(|first| first.name.clone()).collect();
+        let mut rows = call.rows(view, collection, selection.query.reading(&fields)).await?;
+        rows.each(view, &mut |row: Row| collect(row.record.doc)).await?;
         call.usage.borrow_mut().add(&mut rows, 0);
     }
     let mut reply = Writer::new();

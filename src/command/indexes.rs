@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::cursors::{Batching, Listed, first_batch};
-use crate::catalog::{Collection, CollectionWriter, Index, Record, RecordId, history};
+use crate::catalog::{Collection, CollectionWriter, ID_INDEX, Index, Record, RecordId, history};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, View};
@@ -68,6 +68,9 @@ async fn record(draft: &mut Draft, operation: &str, collection: &Collection, ind
 fn already_exists(index: &Index, existing: &[Index]) -> Result<bool> {
     if let Some(other) = existing.iter().find(|other| index.is_text() && other.is_text() && other.spec != index.spec) {
         bail!(IndexOptionsConflict, "a collection can have only one text index, and has {}", other.spec.as_doc());
+    }
+    if index.name == ID_INDEX && existing.iter().any(|other| other.is_id && other.is_equivalent(index)) {
+        return Ok(true);
     }
     let same_name = existing.iter().find(|other| other.name == index.name);
     let Some(other) = same_name.or_else(|| existing.iter().find(|other| other.is_equivalent(index))) else {
@@ -152,7 +155,7 @@ pub async fn modify(
         which.ok_or_else(|| error!(InvalidOptions, "give an index's name or keyPattern, and what to change"))?;
     let position = position(collection, which)?.ok_or_else(|| error!(IndexNotFound, "cannot find index {which}"))?;
     let old = &collection.indexes[position];
-    if old.is_id() {
+    if old.is_id {
         bail!(BadValue, "the index on _id cannot be changed");
     }
     for (name, value) in &changes {

@@ -9,6 +9,7 @@ mod call;
 mod changes;
 mod collections;
 mod cursors;
+mod derived;
 mod dispatch;
 mod engine;
 mod expiry;

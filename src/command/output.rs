@@ -9,7 +9,7 @@ use super::statements::{fetch, find_targets, update_one, with_id};
 use crate::bail;
 use crate::catalog::{Collection, CollectionWriter, check_writable_name};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::expr::{Arena, Expr, Meta, check_variable_name, field_path, named, present, set_variable, wrong};
 use crate::plan::{Flow, Query};
 use crate::query::Filter;
@@ -33,22 +33,39 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         }
     };
     let mut writer = call.writer(draft, collection).await?;
-    let mut has_ended = false;
+    let (mut has_ended, mut duplicate) = (false, None);
     while !has_ended {
         let mut batch = Writer::array();
         let mut add = |doc: Doc| Ok(if batch.item(doc).size() < BATCH_BYTES { Flow::More } else { Flow::Enough });
         has_ended = run.each(call.env(&before), &mut add).await?;
         for doc in batch.finish().as_doc().values().filter_map(|doc| doc.as_doc()) {
-            if match &merge {
-                Some(merge) => Box::pin(merge.apply(call, &mut writer, doc)).await?,
-                None => true,
-            } {
-                writer.insert(Doc::trusted(&with_id(call, doc)?)).await?;
+            match store(call, &mut writer, merge.as_ref(), doc).await {
+                // In one batch of a `$merge`, the server reports any other failure in preference.
+                Err(error) if error.code() == Code::DuplicateKey && merge.is_some() => {
+                    _ = duplicate.get_or_insert(error)
+                }
+                outcome => outcome?,
             }
+            writer.draft.pace(1).await?;
         }
+        duplicate.take().map_or(Ok(()), Err)?;
     }
     call.arm_expiry(writer.draft, &writer.collection).await?;
     first_batch(call, &before, source, Listed::boxed(Vec::new()), batching).await
+}
+
+async fn store(
+    call: &Call<'_>,
+    writer: &mut CollectionWriter<'_>,
+    merge: Option<&Merge<'_>>,
+    doc: Doc<'_>,
+) -> Result<()> {
+    if let Some(merge) = merge
+        && !Box::pin(merge.apply(call, writer, doc)).await?
+    {
+        return Ok(());
+    }
+    writer.insert(Doc::trusted(&with_id(call, doc)?)).await
 }
 
 /// A name, or `{ db, coll }` with this database's name.
@@ -133,7 +150,7 @@ impl<'a> Merge<'a> {
             let has_fields =
                 index.key().iter().count() == self.on.len() && index.key().iter().all(|key| is_on(key.name));
             let collates = index.collation == self.context.collation;
-            has_fields && (index.is_id() || index.unique && index.partial.is_none() && collates)
+            has_fields && (index.is_id || index.unique && index.partial.is_none() && collates)
         });
         if !fits {
             bail!(Location(51183), "$merge needs a unique index on exactly its 'on' fields in '{}'", self.into);

@@ -47,7 +47,7 @@ pub async fn repair_database(call: &Call<'_>, draft: &mut Draft) -> Result<Write
         own_records += draft.rewrite(tree).await?.entries;
     }
     call.engine.catalog.adopt_strays(draft).await?;
-    for listed in call.engine.catalog.all(draft).await? {
+    for listed in call.engine.catalog.all(draft).await?.iter().filter(|listed| !listed.is_view()) {
         // Salvaging one collection may change another, by moving documents there.
         let collection = call.existing_collection(draft, &listed.name).await?;
         call.engine.catalog.salvage(draft, &collection, &mut losses).await?;

@@ -86,8 +86,7 @@ pub fn with_id<'a>(call: &Call, doc: Doc<'a>) -> Result<Cow<'a, [u8]>> {
 
 /// All the targets are found before any is changed, so that a document which moves in an index is not met twice.
 pub async fn find_targets(call: &Call<'_>, writer: &CollectionWriter<'_>, query: &Query) -> Result<Vec<RecordId>> {
-    let query = Query { needs_chunk_data: false, ..query.clone() };
-    let mut rows = call.rows(writer.draft, writer.collection.clone(), query).await?;
+    let mut rows = call.rows(writer.draft, writer.collection.clone(), query.clone().reading(&[])).await?;
     let ids = rows.ids(writer.draft).await?;
     call.usage.borrow_mut().add(&mut rows, 0);
     Ok(ids)

@@ -42,7 +42,8 @@ pub async fn collection(call: &Call<'_>, view: &View) -> Result<Writer> {
 }
 
 pub async fn database(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let (scale, collections) = (scale(call)?, call.engine.catalog.all(view).await?);
+    let (scale, mut collections) = (scale(call)?, call.engine.catalog.all(view).await?);
+    let views = collections.extract_if(.., |named| named.is_view()).count();
     let (mut count, mut size, mut indexes, mut indexed) = (0, 0, 0, 0);
     for collection in &collections {
         count += collection.count(view);
@@ -51,7 +52,8 @@ pub async fn database(call: &Call<'_>, view: &View) -> Result<Writer> {
         indexed += index_bytes(view, collection);
     }
     let mut reply = Writer::new();
-    reply.field("db", call.engine.name.as_str()).field("collections", collections.len()).field("objects", count);
+    reply.field("db", call.engine.name.as_str()).field("collections", collections.len());
+    reply.field("views", views).field("objects", count);
     reply.field("avgObjSize", size as f64 / count.max(1) as f64).field("dataSize", size / scale);
     reply.field("indexes", indexes).field("indexSize", indexed / scale).field("totalSize", (size + indexed) / scale);
     reply.field("scaleFactor", scale).field("cacheBytes", call.engine.store.memory());

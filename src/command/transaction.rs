@@ -192,7 +192,7 @@ impl Transaction {
             }
             Handler::Write(write) => {
                 for name in named_collections(&call, &draft).await? {
-                    saw.push((name.clone(), call.collection(&draft, &name).await?));
+                    saw.push((name.clone(), call.collection_or_view(&draft, &name).await?));
                 }
                 request.watch(&call, write(&call, &mut draft)).await?
             }
@@ -280,7 +280,7 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
                     let saw = &*written[0].collection;
                     let now = match is_own(saw) {
                         true => Some(call.engine.catalog.get_or_create(draft, &saw.name).await?),
-                        false => call.collection(draft, &saw.name).await?,
+                        false => call.collection_or_view(draft, &saw.name).await?,
                     };
                     check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
                     let mut writer = call.writer(draft, now.ok_or_else(not_open)?).await?;
@@ -292,7 +292,7 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
             }
             Step::Command { write, request, now, saw } => {
                 for (name, saw) in saw {
-                    let current = call.collection(draft, name).await?;
+                    let current = call.collection_or_view(draft, name).await?;
                     check_unchanged(name, saw.as_deref(), current.as_deref(), saw.as_deref().is_some_and(is_own))?;
                 }
                 let mut again = Call::new(call.engine, request.command.as_doc(), &request.attachments);

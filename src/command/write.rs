@@ -3,7 +3,6 @@
 //! As on the server, a statement that fails becomes a write error and keeps the writes before it.
 
 use super::call::Call;
-use super::engine::is_fatal;
 use super::reply::describe_error;
 use super::statements::{Statement, fetch, find_targets, parse_targets, update_one, upserted, with_id};
 use crate::catalog::{CollectionWriter, Settings};
@@ -45,7 +44,11 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (name, statements) = (call.writable_target()?, parse_statements(call)?);
     let is_ordered = call.fields.bool("ordered")?.unwrap_or(true);
     let (mut tally, mut rest) = (Tally::default(), statements.into_iter().enumerate().peekable());
-    let mut collection = call.collection(draft, name).await?;
+    let mut collection = call.collection_or_view(draft, name).await?;
+    if let Some(Err(error)) = collection.as_ref().map(|collection| collection.refuse_view()) {
+        rest.take(if is_ordered { 1 } else { usize::MAX }).try_for_each(|(at, _)| tally.fail(at, error.clone()))?;
+        return Ok(tally.reply(call.name));
+    }
     // Only a statement that inserts makes the collection. Those before it have nothing to match, but can be wrong.
     while collection.is_none()
         && let Some(&(position, statement)) = rest.peek()
@@ -162,7 +165,7 @@ async fn delete(
 impl Tally {
     fn fail(&mut self, position: usize, error: Error) -> Result<()> {
         // The server finds a stage that does not exist while it reads the command.
-        if is_fatal(&error) || error.code() == Code::Location(40324) {
+        if error.is_fatal() || error.code() == Code::Location(40324) {
             return Err(error);
         }
         self.errors.push((position, error));

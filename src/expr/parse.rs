@@ -19,6 +19,8 @@ const UNSUPPORTED: &str = "$toArray $toObject $toHashedIndexKey $createUUID $cre
 /// The server never folds these, so they fail only for a document.
 const FAIL_LATE: &str = "$filter $map $reduce $zip $firstN $lastN $minN $maxN $sortArray $regexMatch $regexFind \
     $regexFindAll $replaceOne $replaceAll $getField $setField $unsetField";
+/// Nor anything inside these.
+const NEVER_ENTERED: &str = "$getField $setField $unsetField";
 
 pub struct Parser<'c> {
     pub context: &'c Context,
@@ -27,6 +29,8 @@ pub struct Parser<'c> {
     variables: Vec<Box<str>>,
     /// How often a variable of the context was read.
     context_reads: usize,
+    /// Whether a constant that cannot be evaluated is left to fail for a document.
+    defers_errors: bool,
 }
 
 /// Refuses a name that cannot be part of a path.
@@ -87,7 +91,13 @@ pub fn named<'v>(who: &str, spec: Value<'v>, names: &str, codes: &[i32]) -> Resu
 
 impl<'c> Parser<'c> {
     pub fn new(context: &'c Context) -> Self {
-        Parser { context, reads: Reads::default(), variables: Vec::new(), context_reads: 0 }
+        Parser {
+            context,
+            reads: Reads::default(),
+            variables: Vec::new(),
+            context_reads: 0,
+            defers_errors: context.defers_errors,
+        }
     }
 
     pub fn parse(&mut self, spec: Value) -> Result<Node> {
@@ -101,7 +111,7 @@ impl<'c> Parser<'c> {
         match self.fold(&node) {
             Ok(folded) => Ok(folded.unwrap_or(node)),
             // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
-            Err(_) if self.context_reads > context_reads || self.context.defers_errors => Ok(node),
+            Err(_) if self.context_reads > context_reads || self.defers_errors => Ok(node),
             Err(_) if matches!(&node, Node::Call(call) if is_among(FAIL_LATE, call.operator.name)) => Ok(node),
             Err(error) => Err(error),
         }
@@ -225,11 +235,14 @@ impl<'c> Parser<'c> {
             _ => operators::find(name),
         };
         let Some(operator) = operator else { bail!(InvalidPipelineOperator, "unrecognized expression '{name}'") };
+        let deferred_outside = self.defers_errors;
+        self.defers_errors |= is_among(NEVER_ENTERED, name);
         let arguments = match operator.syntax {
             Syntax::List(least, most) => self.list(operator.name, spec, least, most)?,
             Syntax::Named(names, codes) => self.optional(&named(name, spec, names, codes)?)?,
             Syntax::Custom(parse) => parse(self, operator.name, spec)?,
         };
+        self.defers_errors = deferred_outside;
         Ok(call_node(operator, arguments))
     }
 

@@ -85,6 +85,7 @@ impl Foreign {
             // Only the planner can answer `$text`.
             && !filter.has_text()
             && let Some(collection) = env.database.collection(env.view, from).await?
+            && !collection.is_view()
             && !collection.indexes.iter().any(|index| serves(index, path, collation))
             && std::mem::replace(&mut self.has_scanned, true)
         {

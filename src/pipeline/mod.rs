@@ -4,6 +4,7 @@
 //! documents are pushed through its stages as borrowed bytes, and copied only by a stage that must hold them.
 
 mod bucket;
+mod derived;
 mod facet;
 mod foreign;
 mod granularity;
@@ -27,7 +28,7 @@ use self::run::Stage;
 pub use self::run::{Database, Env, Run, Sink};
 use crate::context::Context;
 use crate::error::Result;
-use crate::plan::Hint;
+use crate::plan::{Hint, Query};
 use crate::query::{Filter, Sort};
 use crate::update::Stage as Reshape;
 use crate::value::Doc;
@@ -55,6 +56,11 @@ impl Pipeline {
     /// `stages` holds no `$out` or `$merge`: those are writes, and the command's business.
     pub fn compile(stages: &[Doc], context: &Context) -> Result<Pipeline> {
         parse::pipeline(stages, context, parse::Place::TOP)
+    }
+
+    /// Runs on what a query finds.
+    pub fn after(self, collection: &str, query: Query) -> Run {
+        optimize::scanning(collection, query, self.steps)
     }
 
     /// `collection` is `None` for `{ aggregate: 1 }`.

@@ -7,7 +7,6 @@ use super::simple::{Rewrite, RewriteKind, Slice};
 use super::source::{IndexStats, Scan};
 use super::{Pipeline, Step};
 use crate::bail;
-use crate::catalog::CHUNK_DATA;
 use crate::error::Result;
 use crate::expr::Reads;
 use crate::plan::{Hint, Query};
@@ -40,12 +39,15 @@ pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -
     (query.skip, query.limit) = window(&rest);
     let sliced = rest.iter().take_while(|step| passes_each(step)).count();
     rest.extract_if(..sliced, |step| !matches!(step, Step::Reshape(_))).for_each(drop);
+    Ok(scanning(name, query, rest))
+}
+
+pub fn scanning(name: &str, query: Query, rest: Vec<Step>) -> Run {
     let only_counts = matches!(rest.first(), Some(Step::Group(group)) if group.only_counts());
     let (mut stages, reads) = stages(rest);
-    query.needs_chunk_data = reads.whole_document || reads.fields.iter().any(|field| **field == *CHUNK_DATA);
-    query.fields = (!reads.whole_document).then(|| reads.fields.into());
+    let query = if reads.whole_document { query } else { query.reading(&reads.fields) };
     stages.insert(0, Box::new(Scan::new(name, query, only_counts)));
-    Ok(Run::new(stages, true))
+    Run::new(stages, true)
 }
 
 /// For documents that are pushed in. Also gives what is read of them.

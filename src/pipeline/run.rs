@@ -32,6 +32,22 @@ pub struct Env<'a> {
     pub database: &'a dyn Database,
     /// Documents that have expired by now are left out.
     pub now: i64,
+    /// How much of the stack the pipelines around this one may take, in stages.
+    pub depth: usize,
+}
+
+/// A document passes through all stages of a view or `$unionWith` and of the pipelines around it in one chain of calls.
+const MAX_DEPTH: usize = 1400;
+const DEPTH_OF_A_RUN: usize = 30;
+
+impl Env<'_> {
+    fn inside(self, stages: usize) -> Result<Self> {
+        let depth = self.depth + DEPTH_OF_A_RUN + stages;
+        if self.depth > 0 && depth > MAX_DEPTH {
+            crate::bail!(Overflow, "this pipeline and the views and pipelines that it reads are nested too deeply");
+        }
+        Ok(Env { depth, ..self })
+    }
 }
 
 pub type Sink<'s> = &'s mut dyn FnMut(Doc) -> Result<Flow>;
@@ -162,12 +178,12 @@ impl Run {
     /// Plans the reading of the collection, which otherwise waits for the first result.
     pub async fn plan(&mut self, env: Env<'_>) -> Result<()> {
         let Some(scan) = self.stages.first_mut().and_then(|first| first.as_scan()) else { return Ok(()) };
-        Box::pin(scan.prepare(env)).await
+        Box::pin(scan.prepare(env.inside(0)?)).await
     }
 
     /// `None` before it is planned, and when there is no collection to read.
     pub fn rows(&mut self) -> Option<&Rows> {
-        self.stages.first_mut()?.as_scan()?.rows.as_ref()
+        self.stages.first_mut()?.as_scan()?.rows()
     }
 
     /// Whether [`Run::each`] may be called again after it failed for want of a page.
@@ -175,10 +191,21 @@ impl Run {
         self.stages.iter().all(|stage| stage.can_retry())
     }
 
+    /// How many results are left.
+    pub async fn count(&mut self, env: Env<'_>) -> Result<u64> {
+        let mut count = 0;
+        let mut tally = |_: Doc| {
+            count += 1;
+            Ok(Flow::More)
+        };
+        self.each(env, &mut tally).await?;
+        Ok(count)
+    }
+
     /// Gives results to `sink` until it has had enough. Says whether the results are known to have ended.
     pub fn each<'a>(&'a mut self, env: Env<'a>, sink: Sink<'a>) -> Released<'a> {
         Box::pin(async move {
-            let mut is_full = false;
+            let (env, mut is_full) = (env.inside(self.stages.len())?, false);
             loop {
                 if let Some(satisfied) = self.stages.iter().rposition(|stage| stage.is_satisfied()) {
                     (self.finished, self.input_ended) = (self.finished.max(satisfied + 1), true);

@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::derived;
 use super::near::GeoNear;
-use super::run::{Env, Next, Released, Stage};
-use crate::catalog::{Collection, Record, RecordId};
+use super::run::{Env, Next, Released, Run, Stage};
+use crate::bail;
+use crate::catalog::{Collection, Derivation, Record, RecordId};
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::{Arena, Expr, Meta, Reads, wrong};
@@ -18,7 +20,9 @@ pub struct Scan {
     pub name: String,
     /// Until it is planned.
     query: Option<Query>,
-    pub rows: Option<Rows>,
+    rows: Option<Rows>,
+    /// In place of `rows`, if the name is a view's.
+    derived: Option<Run>,
     only_counts: bool,
     has_new_view: bool,
     near: Option<GeoNear>,
@@ -26,7 +30,15 @@ pub struct Scan {
 
 impl Scan {
     pub fn new(name: &str, query: Query, only_counts: bool) -> Scan {
-        Scan { name: name.into(), query: Some(query), rows: None, only_counts, has_new_view: false, near: None }
+        Scan {
+            name: name.into(),
+            query: Some(query),
+            rows: None,
+            derived: None,
+            only_counts,
+            has_new_view: false,
+            near: None,
+        }
     }
 
     /// `$geoNear`. It is told the name of its collection when the pipeline starts.
@@ -40,6 +52,9 @@ impl Scan {
         match (&mut self.rows, env.database.collection(env.view, &self.name).await?, self.query.clone()) {
             (Some(rows), collection, _) => rows.resume(env.view, collection, env.now).await?,
             (rows, Some(collection), Some(mut query)) => {
+                if let Some(derivation) = &collection.settings.derivation {
+                    return self.prepare_view(env, &collection, derivation, query).await;
+                }
                 if let Some(near) = &mut self.near {
                     query.filter = Filter::all(vec![near.filter_in(&collection)?, query.filter]);
                 }
@@ -50,6 +65,22 @@ impl Scan {
         (self.query, self.has_new_view) = (None, false);
         Ok(())
     }
+
+    async fn prepare_view(&mut self, env: Env<'_>, named: &Collection, how: &Derivation, query: Query) -> Result<()> {
+        if self.near.is_some() {
+            bail!(Location(40603), "$geoNear needs a collection, and '{}' is a view", named.name);
+        }
+        let context = Context { now: env.now, ..Context::new(env.view.host().clone()) };
+        let mut run = derived::start(named, how, query, context)?;
+        run.plan(env).await?;
+        (self.derived, self.query, self.has_new_view) = (Some(run), None, false);
+        Ok(())
+    }
+
+    /// Those of the collection that it reads in the end.
+    pub fn rows(&mut self) -> Option<&Rows> {
+        self.derived.as_mut().map_or(self.rows.as_ref(), Run::rows)
+    }
 }
 
 impl Stage for Scan {
@@ -57,6 +88,11 @@ impl Stage for Scan {
         Box::pin(async move {
             if self.query.is_some() || self.has_new_view {
                 Box::pin(self.prepare(env)).await?;
+            }
+            match &mut self.derived {
+                Some(run) if self.only_counts => return next.push_count(run.count(env).await?).map(|()| true),
+                Some(run) => return run.each(env, &mut |doc| next.push(doc, &Meta::NONE)).await,
+                None => {}
             }
             let Some(rows) = &mut self.rows else { return Ok(true) };
             let has_ended = if self.only_counts {
@@ -77,10 +113,11 @@ impl Stage for Scan {
 
     fn resume(&mut self) {
         self.has_new_view = true;
+        self.derived.iter_mut().for_each(Run::resume);
     }
 
     fn can_retry(&self) -> bool {
-        !self.only_counts && self.rows.as_ref().is_none_or(Rows::can_retry)
+        !self.only_counts && self.rows.as_ref().is_none_or(Rows::can_retry) && self.derived.iter().all(Run::can_retry)
     }
 
     fn as_scan(&mut self) -> Option<&mut Scan> {
@@ -152,6 +189,7 @@ impl Stage for IndexStats {
     fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
         Box::pin(async move {
             let Some(collection) = env.database.collection(env.view, &self.collection).await? else { return Ok(true) };
+            collection.refuse_view()?;
             for index in collection.indexes.iter().skip(self.given) {
                 let (uses, since) = env.database.uses_of(index);
                 let stats = DocBuf::build(|stats| {

@@ -85,11 +85,19 @@ pub async fn choose(view: &View, collection: &Collection, query: &Query, ranking
         None => best(view, collection, conjuncts, query, false).await?,
     };
     let Some(Candidate { scans, exact, is_sorted, .. }) = chosen else {
-        let access = Access::Collection { backward: matches!(query.hint, Some(Hint::Natural { backward: true })) };
+        let access = in_natural_order(collection, matches!(query.hint, Some(Hint::Natural { backward: true })));
         return Ok(Plan { access, residual: query.filter.clone(), is_sorted: false });
     };
     let unanswered = conjuncts.iter().zip(exact).filter(|(_, exact)| !exact).map(|(conjunct, _)| conjunct.clone());
     Ok(Plan { access: Access::Indexes(scans), residual: Filter::all(unanswered.collect()), is_sorted })
+}
+
+fn in_natural_order(collection: &Collection, backward: bool) -> Access {
+    if collection.settings.clustered_by.is_none() {
+        return Access::Collection { backward };
+    }
+    let ranges = vec![KeyRange::default()];
+    Access::Indexes(vec![IndexScan { index: 0, ranges, backward, constrained: 0, is_point: false }])
 }
 
 /// The cheapest use of indexes, if any helps. Sizes are counted only to compare, or for a branch of an `$or`.

@@ -10,6 +10,7 @@ mod narrow;
 mod offer;
 mod ranked;
 mod rows;
+mod sieve;
 mod source;
 mod text;
 
@@ -18,7 +19,7 @@ pub use rows::{Examined, Flow, Row, Rows, Visit};
 use std::rc::Rc;
 
 use crate::bail;
-use crate::catalog::Collection;
+use crate::catalog::{CHUNK_DATA, Collection};
 use crate::error::Result;
 use crate::expr::Reads;
 use crate::query::{Filter, Sort};
@@ -33,15 +34,37 @@ pub struct Query {
     pub limit: Option<u64>,
     /// The one that `filter` and `sort` were compiled with.
     pub collation: Collation,
-    /// Whether the caller reads the `data` of GridFS chunks, which lies outside their records.
-    pub needs_chunk_data: bool,
-    /// If the caller reads only these top-level fields, it may be given documents without the others.
-    pub fields: Option<Rc<[Box<str>]>>,
+    pub wanted: Wanted,
+}
+
+/// What the caller reads of each match.
+#[derive(Clone)]
+pub enum Wanted {
+    Documents,
+    /// All but the `data` of GridFS chunks, which lies outside their records.
+    Records,
+    /// These top-level fields. It may be given documents without the others.
+    Fields(Rc<[Box<str>]>),
 }
 
 impl Query {
     pub fn new(filter: Filter, collation: Collation) -> Query {
-        Query { filter, sort: None, hint: None, skip: 0, limit: None, collation, needs_chunk_data: true, fields: None }
+        Query { filter, sort: None, hint: None, skip: 0, limit: None, collation, wanted: Wanted::Documents }
+    }
+
+    /// For a caller that reads no other top-level fields.
+    pub fn reading(self, fields: &[Box<str>]) -> Query {
+        Query { wanted: Wanted::Fields(fields.into()), ..self }
+    }
+
+    fn reads_chunk_data(&self) -> bool {
+        let is_wanted = match &self.wanted {
+            Wanted::Documents => true,
+            Wanted::Records => false,
+            Wanted::Fields(fields) => fields.iter().any(|field| **field == *CHUNK_DATA),
+        };
+        let mut sorted_by = self.sort.iter().flat_map(|sort| &sort.fields);
+        is_wanted || sorted_by.any(|(path, _)| path.as_str() == CHUNK_DATA) || self.filter.reads_field(CHUNK_DATA)
     }
 
     /// Takes a command's `sort`, which may be `{ $natural: 1 }`. Call it after setting the hint.

@@ -1,5 +1,6 @@
 //! Cuts documents down to the paths that a scan reads, so that the store can keep them as extracts.
 
+use super::Wanted;
 use crate::catalog::Record;
 use crate::query::Filter;
 use crate::store::{Run, TreeId, View};
@@ -23,8 +24,9 @@ struct Field {
 }
 
 impl Narrowing {
-    /// `wanted` are the top-level fields that the caller reads, if known. `None` when whole documents should be read.
-    pub fn new(view: &View, tree: TreeId, test: &Filter, wanted: Option<&[Box<str>]>) -> Option<Narrowing> {
+    /// `None` when whole documents should be read.
+    pub fn new(view: &View, tree: TreeId, test: &Filter, wanted: &Wanted) -> Option<Narrowing> {
+        let wanted = if let Wanted::Fields(fields) = wanted { Some(&fields[..]) } else { None };
         let mut paths: Vec<String> = Vec::new();
         let needs_whole = test.contains(&mut |part| {
             match part {

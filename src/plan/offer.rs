@@ -1,7 +1,10 @@
 //! The inner loops of a query: fetch each document of a source, test it, and offer it to the caller.
 
+use memchr::memmem::Finder;
+
 use super::narrow::Narrowing;
 use super::ranked::Ranking;
+use super::sieve::Sieve;
 use super::source::Ids;
 use super::{Flow, Row, Visit};
 use crate::catalog::{Record, RecordId};
@@ -10,6 +13,9 @@ use crate::expr::Meta;
 use crate::query::Filter;
 use crate::store::{Run, Scan, TreeId, View};
 use crate::value::DocBuf;
+
+/// After this many searches in one leaf that passed over nothing, its other documents are simply tested.
+const MAX_VAIN_SEARCHES: usize = 4;
 
 pub struct Offer<'a, 'v> {
     pub test: &'a Filter,
@@ -54,15 +60,17 @@ impl Offer<'_, '_> {
         tree: TreeId,
         scan: &mut Scan,
         narrowing: Option<&Narrowing>,
+        sieve: Option<&Sieve>,
         reads_chunks: bool,
     ) -> Result<bool> {
         while let Some(run) = scan.peek(self.view).await? {
             let extract = narrowing.and_then(|narrowing| narrowing.of(self.view, tree, &run));
             let tested = extract.as_ref().unwrap_or(&run);
             let whole = narrowing.filter(|narrowing| extract.is_some() && !narrowing.serves_caller).map(|_| &run);
+            let finder = sieve.filter(|_| tested.can_be_searched()).map(|sieve| sieve.finder(tested));
             let mut done = 0;
             let flow = loop {
-                match self.entries(tested, whole, &mut done, reads_chunks)? {
+                match self.entries(tested, whole, finder, &mut done, reads_chunks)? {
                     Stop::End => break Flow::More,
                     Stop::Enough => break Flow::Enough,
                     Stop::Breathe => self.view.breathe().await?,
@@ -87,9 +95,27 @@ impl Offer<'_, '_> {
 
     /// Goes on through `tested` from `done`. A match is offered from `whole`, if that is given.
     #[inline(never)]
-    fn entries(&mut self, tested: &Run, whole: Option<&Run>, done: &mut usize, reads_chunks: bool) -> Result<Stop> {
-        let is_always = self.test.is_always();
-        for index in *done..tested.len() {
+    fn entries(
+        &mut self,
+        tested: &Run,
+        whole: Option<&Run>,
+        mut finder: Option<&Finder>,
+        done: &mut usize,
+        reads_chunks: bool,
+    ) -> Result<Stop> {
+        let (is_always, mut vain_searches) = (self.test.is_always(), 0);
+        while *done < tested.len() {
+            if let Some(searching) = finder {
+                let skipped = tested.first_holding(searching, *done) - *done;
+                (*done, self.docs) = (*done + skipped, self.docs + skipped as u64);
+                vain_searches += usize::from(skipped == 0);
+                finder = finder.filter(|_| vain_searches < MAX_VAIN_SEARCHES);
+                if *done == tested.len() {
+                    let is_due = self.view.count_steps(tested.len() / 8 + steps(tested.entry(0).1));
+                    return Ok(if is_due { Stop::Breathe } else { Stop::End });
+                }
+            }
+            let index = *done;
             let (key, bytes) = tested.entry(index);
             let record = Record::read(bytes);
             if reads_chunks && record.slice.is_some() {
@@ -118,14 +144,12 @@ impl Offer<'_, '_> {
                 Some(Flow::More) => {}
                 None => {
                     Box::pin(view.prefetch(tree, &mut ids.queue.iter().map(|id| &id.0[..]))).await;
-                    let entry = Box::pin(view.get(tree, &id.0)).await?.filter(|_| !ids.was_used(id));
+                    let entry = Box::pin(view.get(tree, &id.0)).await?;
                     let (record, mut whole) = (entry.as_ref().map(|entry| Record::read(entry.value())), None);
-                    if let Some(record) = record.filter(|_| reads_chunks) {
+                    if let Some(record) = record.filter(|_| reads_chunks && !ids.was_used(id)) {
                         whole = record.assembled(view, tree).await?;
                     }
-                    ids.use_up(id);
-                    self.keys += 1;
-                    if record.map(|record| self.one(id, record, whole)).transpose()? == Some(Flow::Enough) {
+                    if self.next_listed(ids, record, whole)? == Flow::Enough {
                         return Ok(false);
                     }
                 }
@@ -135,19 +159,25 @@ impl Offer<'_, '_> {
         Ok(true)
     }
 
+    /// Uses up the next id, and offers its record unless that is gone or has come up before.
+    #[inline(always)]
+    fn next_listed(&mut self, ids: &mut Ids, record: Option<Record>, whole: Option<DocBuf>) -> Result<Flow> {
+        let id = ids.queue[0];
+        self.keys += 1;
+        let is_first_use = ids.use_up(id);
+        record.filter(|_| is_first_use).map_or(Ok(Flow::More), |record| self.one(id, record, whole))
+    }
+
     /// Offers a few of the next documents that can be had without waiting; `None` if the very next cannot.
     #[inline(never)]
     fn cached(&mut self, tree: TreeId, ids: &mut Ids, reads_chunks: bool) -> Result<Option<Flow>> {
         let (mut flow, view) = (None, self.view);
         for entry in view.get_many_cached(tree, &mut ids.queue.iter().map(|id| &id.0[..])) {
-            let (id, record) = (ids.queue[0], entry.as_ref().map(|entry| Record::read(entry.value())));
+            let record = entry.as_ref().map(|entry| Record::read(entry.value()));
             if reads_chunks && record.is_some_and(|record| record.slice.is_some()) {
                 break;
             }
-            self.keys += 1;
-            let record = record.filter(|_| !ids.was_used(id));
-            ids.use_up(id);
-            flow = Some(record.map_or(Ok(Flow::More), |record| self.one(id, record, None))?);
+            flow = Some(self.next_listed(ids, record, None)?);
             if flow == Some(Flow::Enough) || view.count_steps(record.map_or(1, |record| steps(record.doc.bytes()))) {
                 break;
             }

@@ -3,14 +3,15 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::Query;
 use super::choose::{Access, Plan, choose};
 use super::narrow::Narrowing;
 use super::offer::Offer;
 use super::ranked::Ranking;
+use super::sieve::Sieve;
 use super::source::{Ids, may_repeat};
+use super::{Query, Wanted};
 use crate::bail;
-use crate::catalog::{CHUNK_DATA, Collection, Record, RecordId};
+use crate::catalog::{Collection, Record, RecordId};
 use crate::error::Result;
 use crate::expr::Meta;
 use crate::query::Filter;
@@ -52,6 +53,7 @@ pub struct Rows {
     ranking: Option<Box<Ranking>>,
     /// Decided when the scan starts, and again if `test` may have gained a condition on expiry.
     narrowing: OnceCell<Option<Narrowing>>,
+    sieve: Option<Sieve>,
     /// What each document from the source must match.
     test: Filter,
     reads_chunk_data: bool,
@@ -79,11 +81,10 @@ impl Rows {
                 Source::Ids(ids)
             }
         };
-        let sorts_by_data =
-            query.sort.iter().flat_map(|sort| &sort.fields).any(|(path, _)| path.as_str() == CHUNK_DATA);
         Ok(Rows {
             test: and(plan.residual.clone(), collection.unexpired(view, now).await?),
-            reads_chunk_data: query.needs_chunk_data || sorts_by_data || query.filter.reads_field(CHUNK_DATA),
+            reads_chunk_data: query.reads_chunk_data(),
+            sieve: matches!(source, Source::Collection(_)).then(|| Sieve::new(&query.filter)).flatten(),
             must_sort: query.sort.is_some() && !plan.is_sorted,
             has_sorted: false,
             to_skip: query.skip,
@@ -150,8 +151,9 @@ impl Rows {
         if self.to_skip > 0 && self.test.is_always() && !follows && self.ranking.is_none() {
             Box::pin(self.skip_unread(view)).await?;
         }
+        let wanted = &self.query.wanted.clone();
         if self.to_skip == 0 && self.query.limit.is_none() {
-            return self.each_match(view, visit).await;
+            return self.each_match(view, wanted, visit).await;
         }
         let (mut to_skip, mut to_give) = (self.to_skip, self.to_give);
         let mut within_window = |row: Row| {
@@ -162,7 +164,7 @@ impl Rows {
             to_give -= 1;
             visit(row).map(|flow| if to_give == 0 { Flow::Enough } else { flow })
         };
-        let ended = if self.to_give == 0 { Ok(true) } else { self.each_match(view, &mut within_window).await };
+        let ended = if self.to_give == 0 { Ok(true) } else { self.each_match(view, wanted, &mut within_window).await };
         (self.to_skip, self.to_give) = (to_skip, to_give);
         Ok(ended? || to_give == 0)
     }
@@ -170,7 +172,6 @@ impl Rows {
     /// The ids of all rows, for a write that must not see its own changes.
     pub async fn ids(&mut self, view: &View) -> Result<Vec<RecordId>> {
         let mut ids = Vec::new();
-        self.query.fields = Some(Rc::default());
         let mut collect = |row: Row| {
             ids.push(row.id);
             Ok(Flow::More)
@@ -191,7 +192,7 @@ impl Rows {
                 }
             }
             _ => {
-                (self.must_sort, self.query.fields) = (false, Some(Rc::default()));
+                self.must_sort = false;
                 let mut tally = |_: Row| {
                     count += 1;
                     Ok(Flow::More)
@@ -213,10 +214,7 @@ impl Rows {
             sort.write_key_with(row.record.doc, &row.meta, &mut key)?;
             sorter.push(&key, &row.id.0).map(|()| Flow::More)
         };
-        let fields = self.query.fields.replace(sort.reads().fields.clone().into());
-        let outcome = self.each_match(view, &mut push).await;
-        self.query.fields = fields;
-        outcome?;
+        self.each_match(view, &Wanted::Fields(sort.reads().fields.clone().into()), &mut push).await?;
         self.source = Source::Ids(Ids::from_sorter(sorter));
         (self.test, self.must_sort, self.has_sorted) = (Filter::ALWAYS, false, true);
         Ok(())
@@ -247,31 +245,30 @@ impl Rows {
         Ok(())
     }
 
-    async fn each_match(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
-        while self.each_of_source(view, visit).await? {
+    async fn each_match(&mut self, view: &View, wanted: &Wanted, visit: Visit<'_>) -> Result<bool> {
+        while self.each_of_source(view, wanted, visit).await? {
             let (Some(ranking), Source::Ids(ids), false) = (&mut self.ranking, &mut self.source, self.has_sorted)
             else {
                 return Ok(true);
             };
             // A limit counts matches, so it says how many ids are needed only if every one matches.
             let limit = self.query.limit.filter(|_| self.test.is_always() && !self.must_sort);
-            let wanted = limit.map(|limit| limit.saturating_add(self.query.skip));
-            let Some(sorter) = Box::pin(ranking.more(view, &self.collection, wanted)).await? else { return Ok(true) };
+            let needed = limit.map(|limit| limit.saturating_add(self.query.skip));
+            let Some(sorter) = Box::pin(ranking.more(view, &self.collection, needed)).await? else { return Ok(true) };
             ids.continue_with(sorter);
         }
         Ok(false)
     }
 
     /// The source moves past a document only once it has been dealt with, so a missing page loses none.
-    async fn each_of_source(&mut self, view: &View, visit: Visit<'_>) -> Result<bool> {
+    async fn each_of_source(&mut self, view: &View, wanted: &Wanted, visit: Visit<'_>) -> Result<bool> {
         let (tree, ranking) = (self.collection.tree, self.ranking.as_deref());
         let mut offer = Offer { test: &self.test, ranking, visit, view, docs: 0, keys: 0 };
         let ended = match &mut self.source {
             Source::Collection(scan) => {
-                let narrowing = self.narrowing.get_or_init(|| {
-                    Narrowing::new(view, tree, &self.test, self.query.fields.as_deref()).filter(|_| ranking.is_none())
-                });
-                offer.scanned(tree, scan, narrowing.as_ref(), self.reads_chunk_data).await
+                let narrow = || ranking.map_or_else(|| Narrowing::new(view, tree, &self.test, wanted), |_| None);
+                let narrowing = self.narrowing.get_or_init(narrow).as_ref();
+                offer.scanned(tree, scan, narrowing, self.sieve.as_ref(), self.reads_chunk_data).await
             }
             Source::Ids(ids) => offer.listed(tree, ids, self.reads_chunk_data).await,
         };

@@ -200,6 +200,24 @@ impl Condition {
         if let Test::Compare(Comparison::Eq, operand) = &self.test { Some(operand.value()) } else { None }
     }
 
+    /// See [`Filter::required_bytes`].
+    pub(super) fn required_bytes(&self) -> Option<&[u8]> {
+        match &self.test {
+            Test::Compare(Comparison::Eq, operand) => match (operand.element().kind, self.collation) {
+                (Type::String, Collation::BINARY) | (Type::ObjectId, _) => Some(operand.element().payload()),
+                _ => None,
+            },
+            Test::Regex(pattern) => {
+                // A stored copy of the pattern matches too.
+                let is_in_source =
+                    |text: &&[u8]| memchr::memmem::find(pattern.source.element().payload(), text).is_some();
+                pattern.regex.required_text().filter(is_in_source)
+            }
+            Test::ItemFields(filter) | Test::ItemValue(filter) => filter.required_bytes(),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn matches(&self, doc: Doc) -> bool {
         match descend(doc, self.path.parts()) {

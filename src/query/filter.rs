@@ -165,6 +165,16 @@ impl Filter {
             }
     }
 
+    /// Bytes that the BSON of every match holds. `None` also if leaving a document untested could hide an error.
+    pub fn required_bytes(&self) -> Option<&[u8]> {
+        let required = self.conjuncts().iter().filter_map(|part| match part {
+            Filter::Field(condition) => condition.required_bytes(),
+            _ => None,
+        });
+        let may_fail = |part: &Filter| matches!(part, Filter::Expr(_) | Filter::Text(_));
+        required.max_by_key(|bytes| bytes.len()).filter(|_| !self.contains(&mut |part| may_fail(part)))
+    }
+
     pub fn reads(&self) -> Reads {
         let mut reads = Reads::default();
         self.contains(&mut |part| {

@@ -60,6 +60,10 @@ impl Literals {
             .then(|| Prefix { text: &self.prefix, is_whole_test: self.is_whole_test && !self.at_end })
     }
 
+    pub fn required(&self) -> Option<&[u8]> {
+        (!self.any_case).then(|| self.required.needle())
+    }
+
     /// `None` when only the host can tell.
     #[inline]
     pub fn decide(&self, text: &str) -> Option<bool> {

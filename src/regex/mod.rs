@@ -71,6 +71,11 @@ impl Regex {
         Some([0].iter().chain(&self.0.groups).map(|&group| found.get(group).cloned().flatten()).collect())
     }
 
+    /// Bytes that every matching string holds.
+    pub fn required_text(&self) -> Option<&[u8]> {
+        self.0.literals.required()
+    }
+
     pub fn literal_prefix(&self) -> Option<Prefix<'_>> {
         self.0.literals.prefix()
     }

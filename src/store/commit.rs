@@ -10,7 +10,7 @@ use super::garbage::{self, OpenBatch};
 use super::lease::TERM_MILLIS;
 use super::record::{self, Kind, SECOND_COPY};
 use super::revision::{Change, Revision};
-use super::{Batch, Draft, Effect, Fence, Freshness, Outcome, Record, Signal, Store};
+use super::{Batch, Draft, Effect, Fence, Freshness, Outcome, Record, Store};
 use crate::error;
 use crate::error::{Code, Error, Result};
 
@@ -76,7 +76,7 @@ impl Store {
         let batch = self.batch_for(&mut draft, &mut revision, effect);
         let write = self.pager.write(draft.base.connection, batch);
         // Other tabs hear of it twice: now, in case this one is closed before the commit ends, and when it has ended.
-        let announce = async { self.lease.post(Signal::Committed) };
+        let announce = async { self.lease.announce_commit(false) };
         let outcome = match futures_util::future::join(write, announce).await.0 {
             Err(error) if error.code() == Code::StorageDisconnected => self.look_up(&revision, error).await,
             outcome => outcome,
@@ -90,7 +90,7 @@ impl Store {
                 revision.stamp(draft.state_mut());
                 self.reserve.note_commit();
                 self.install(draft.view.state);
-                self.lease.post(Signal::Committed);
+                self.lease.announce_commit(true);
                 // Had the thief lived to commit, this would have lost. So a third tab may trust a cache without it.
                 if self.lease.was_stolen() {
                     self.host().sleep(TERM_MILLIS).await;

@@ -4,12 +4,13 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use super::garbage::{Garbage, OpenBatch};
+use super::logged::Logged;
 use super::page::{Link, Page};
 use super::record::{self, Address};
 use super::revision::Change;
 use super::state::State;
 use super::view::too_deep;
-use super::{Batch, Blob, Durability, Key, Record, SegmentId, TreeId, View, edit};
+use super::{Batch, Blob, Durability, Key, Record, SegmentId, TreeId, View, edit, patch};
 use crate::error::Result;
 
 /// Handing the browser more than this in one task would stall the page.
@@ -17,6 +18,9 @@ const BYTES_PER_TRANSACTION: usize = 4 << 20;
 
 /// A tree with more edits than this in one commit has its pages written instead of its edits logged.
 const MAX_LOGGED_BYTES: usize = 8 << 20;
+
+/// Up to this much of a tree's edits in one commit are whole values, which outlast the loss of what came before them.
+const UNPATCHED_BYTES: usize = 4 << 10;
 
 const MAX_PRIVATE_BYTES: usize = 256 << 20;
 
@@ -53,9 +57,9 @@ impl Deref for Draft {
 
 impl View {
     /// Edits this copy of a tree, without logging. Says whether the key was there.
-    pub(super) async fn edit(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
+    pub(super) async fn edit(&mut self, tree: TreeId, key: &[u8], change: Logged<'_>) -> Result<bool> {
         loop {
-            match edit::apply(&self.pager, Rc::make_mut(&mut self.state).tree_mut(tree), key, value) {
+            match edit::apply(&self.pager, Rc::make_mut(&mut self.state).tree_mut(tree), key, change) {
                 Ok(existed) => return Ok(existed),
                 // A get reads the path as any read would, neighbours included; the last load pins the page that failed.
                 Err(address) => {
@@ -136,18 +140,29 @@ impl Draft {
 
     /// Puts a value, or deletes for `None`. Says whether the key was there.
     pub async fn set(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) -> Result<bool> {
-        let existed = self.view.edit(tree, key, value).await?;
+        let change = value.map_or(Logged::Delete, Logged::Put);
+        let existed = self.view.edit(tree, key, change).await?;
         if existed || value.is_some() {
-            self.log(tree, key, value);
+            self.log(tree, key, change);
         }
         Ok(existed)
     }
 
-    fn log(&mut self, tree: TreeId, key: &[u8], value: Option<&[u8]>) {
+    /// [`Draft::put`] for a value that is likely to be much like the one that it replaces.
+    pub async fn replace(&mut self, tree: TreeId, key: &[u8], value: &[u8]) -> Result<()> {
+        let is_bulky = self.change(tree).edits.len() + value.len() > UNPATCHED_BYTES;
+        let old = is_bulky.then(|| self.get_cached(tree, key)).flatten().flatten();
+        let patch = old.map(|old| patch::between(old.value(), value)).filter(|patch| patch.len() < value.len() / 2);
+        self.view.edit(tree, key, Logged::Put(value)).await?;
+        self.log(tree, key, patch.as_deref().map_or(Logged::Put(value), Logged::Patch));
+        Ok(())
+    }
+
+    fn log(&mut self, tree: TreeId, key: &[u8], edit: Logged) {
         let change = self.change(tree);
         // Once past the limit the edits are never stored, so they need not be complete.
         if change.edits.len() <= MAX_LOGGED_BYTES {
-            change.log(key, value);
+            edit.write(key, &mut change.edits);
         }
     }
 
@@ -214,7 +229,8 @@ impl Draft {
             self.write_tree(largest).await?;
             self.spill().await?;
         }
-        self.pager.set_dirty_bytes(self.state.dirty_bytes());
+        let copied: usize = self.state.trees.iter().map(|(_, tree)| tree.copied_bytes).sum();
+        self.pager.set_dirty_bytes(self.state.dirty_bytes() + copied);
         Ok(())
     }
 

@@ -4,8 +4,10 @@
 
 use std::rc::Rc;
 
+use super::logged::Logged;
 use super::page::{Child, Link, Page};
 use super::pager::Pager;
+use super::patch;
 use super::record::Address;
 use super::state::Tree;
 use super::view::MAX_DEPTH;
@@ -19,10 +21,10 @@ pub type Attempt<T> = Result<T, Option<Address>>;
 /// New pages to the right of one that was changed, each with its least key.
 type Siblings = Vec<(Vec<u8>, Child)>;
 
-/// Sets `key` to `value`, or deletes it for `None`. Says whether the key was there.
-pub fn apply(pager: &Pager, tree: &mut Tree, key: &[u8], value: Option<&[u8]>) -> Attempt<bool> {
+/// Says whether the key was there.
+pub fn apply(pager: &Pager, tree: &mut Tree, key: &[u8], change: Logged) -> Attempt<bool> {
     let mut root = tree.root.take().unwrap_or_else(|| Child::dirty(Page::default()));
-    let mut edit = Edit { pager, tree, key, value, existed: false, depth: 0 };
+    let mut edit = Edit { pager, tree, key, change, existed: false, depth: 0 };
     let (outcome, existed) = (edit.descend(&mut root), edit.existed);
     let missed = outcome.as_ref().err().copied();
     let siblings = outcome.unwrap_or_default();
@@ -45,7 +47,7 @@ struct Edit<'a> {
     pager: &'a Pager,
     tree: &'a mut Tree,
     key: &'a [u8],
-    value: Option<&'a [u8]>,
+    change: Logged<'a>,
     existed: bool,
     depth: usize,
 }
@@ -56,22 +58,33 @@ impl Edit<'_> {
         if self.depth > MAX_DEPTH {
             return Err(None);
         }
-        let (found, is_leaf) = {
+        let patched;
+        let (found, is_leaf, value) = {
             let page = self.pager.cached(&child.link)?;
             let found = page.search(self.key);
+            let value = match self.change {
+                Logged::Put(value) => Some(value),
+                Logged::Patch(patch) if page.is_leaf() => {
+                    patched = found.ok().and_then(|position| patch::apply(patch, page.entry(position).1));
+                    // Its base went with a revision or a page that is lost, and reported as such.
+                    let Some(value) = &patched else { return Ok(Vec::new()) };
+                    Some(&value[..])
+                }
+                _ => None,
+            };
             if page.is_leaf()
                 && let Err(position) = found
             {
-                let Some(value) = self.value else { return Ok(Vec::new()) };
+                let Some(value) = value else { return Ok(Vec::new()) };
                 if position == page.len() && position > 0 && !page.has_room_for(self.key, value) {
                     return Ok(self.start_leaf(page.key(position - 1), value));
                 }
             }
-            (found, page.is_leaf())
+            (found, page.is_leaf(), value)
         };
         let page = self.own(&mut child.link)?;
         let cut = if is_leaf {
-            self.edit_leaf(page, found)
+            self.edit_leaf(page, found, value)
         } else {
             self.edit_branch(page, found.unwrap_or_else(|position| position - 1), &mut child.count)?;
             None
@@ -98,19 +111,19 @@ impl Edit<'_> {
     }
 
     /// Gives the best place to split, should the leaf need it.
-    fn edit_leaf(&mut self, leaf: &mut Page, found: Result<usize, usize>) -> Option<usize> {
+    fn edit_leaf(&mut self, leaf: &mut Page, found: Result<usize, usize>, value: Option<&[u8]>) -> Option<usize> {
         if let Ok(position) = found {
             self.existed = true;
             let removed = self.key.len() + leaf.entry(position).1.len();
             self.tree.bytes = self.tree.bytes.saturating_sub(removed as u64);
             self.tree.dirty_bytes = self.tree.dirty_bytes.saturating_sub(removed).max(1);
         }
-        match (found, self.value) {
+        match (found, value) {
             (Ok(position), Some(value)) => leaf.set_value(position, self.key, value),
             (Ok(position), None) => leaf.remove(position),
             (Err(position), value) => leaf.insert(position, self.key, value?),
         }
-        self.count_added(self.value?);
+        self.count_added(value?);
         // An ascending run in mid-leaf then goes on at the end of a leaf, where it fills its pages.
         found.err().filter(|&position| leaf.continues_run(position)).map(|position| position + 1)
     }
@@ -118,9 +131,9 @@ impl Edit<'_> {
     fn edit_branch(&mut self, branch: &mut Page, position: usize, count: &mut u64) -> Attempt<()> {
         let siblings = self.descend(&mut branch.children[position])?;
         adopt(branch, position, siblings);
-        match (self.existed, self.value) {
-            (false, Some(_)) => *count += 1,
-            (true, None) => {
+        match (self.existed, self.change) {
+            (false, Logged::Put(_)) => *count += 1,
+            (true, Logged::Delete) => {
                 *count = count.saturating_sub(1);
                 self.tidy(branch, position);
             }
@@ -165,11 +178,15 @@ impl Edit<'_> {
 
     /// The page behind `link`, as a dirty page that nothing else shares.
     fn own<'l>(&mut self, link: &'l mut Link) -> Attempt<&'l mut Page> {
-        if let Link::Stored(address) = *link {
-            let page = self.pager.cached(link)?;
-            self.tree.dirty_bytes += page.memory();
-            Rc::make_mut(&mut self.tree.replaced).push(address);
-            *link = Link::Dirty(page);
+        match *link {
+            Link::Stored(address) => {
+                let page = self.pager.cached(link)?;
+                self.tree.dirty_bytes += page.memory();
+                Rc::make_mut(&mut self.tree.replaced).push(address);
+                *link = Link::Dirty(page);
+            }
+            Link::Dirty(ref page) if Rc::strong_count(page) > 1 => self.tree.copied_bytes += page.memory(),
+            Link::Dirty(_) => {}
         }
         let Link::Dirty(page) = link else { unreachable!() };
         Ok(Rc::make_mut(page))

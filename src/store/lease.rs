@@ -17,6 +17,8 @@ const STEAL_AFTER_MILLIS: f64 = 1500.0;
 const FRESH_MILLIS: f64 = 400.0;
 /// Long enough to run a short transaction again.
 const LINGER_MILLIS: f64 = 10.0;
+/// How long a tab that has been heard from is taken to be there.
+pub const COMPANY_MILLIS: i64 = 3 * 60 * 1000;
 const ASK_EVERY_MILLIS: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +43,7 @@ pub enum Signal {
     Busy = 2,
     /// A tab may be reading an old revision.
     Reading = 3,
-    /// There is a new revision.
+    /// There is a new revision. Others may follow unannounced for a term, unless some tab speaks up.
     Committed = 4,
     /// From the host, never from another tab: this one was hidden or cut off, and may have missed messages.
     Hidden = 5,
@@ -90,6 +92,9 @@ pub struct Lease {
     busy_heard_at: Cell<f64>,
     /// When another tab last showed that it exists, in milliseconds since the Unix epoch.
     company_heard_at: Cell<Option<i64>>,
+    /// The latest term in which a finished commit was announced, and whether a later commit was not.
+    announced_in: Cell<Option<Term>>,
+    owes_announcement: Cell<bool>,
 }
 
 impl Lease {
@@ -104,6 +109,8 @@ impl Lease {
             lingers: Cell::new(false),
             busy_heard_at: Cell::new(f64::MIN),
             company_heard_at: Cell::new(None),
+            announced_in: Cell::new(None),
+            owes_announcement: Cell::new(false),
         })
     }
 
@@ -117,9 +124,24 @@ impl Lease {
         }
     }
 
+    /// Tells other tabs of a commit that has begun, or ended. A message costs a good part of what the commit does, so a
+    /// tab that seems to be alone announces one commit a term.
+    pub fn announce_commit(&self, has_ended: bool) {
+        let term = self.term();
+        let is_quiet = term.is_some() && self.announced_in.get() == term && !self.had_company_within(COMPANY_MILLIS);
+        self.owes_announcement.set(is_quiet);
+        if !is_quiet {
+            self.post(Signal::Committed);
+            self.announced_in.set(term.filter(|_| has_ended));
+        }
+    }
+
     pub fn hear(&self, signal: Signal) {
         if !matches!(signal, Signal::Hidden | Signal::Leaving) {
             self.company_heard_at.set(Some(self.host.now()));
+        }
+        if self.owes_announcement.take() {
+            self.post(Signal::Committed);
         }
         let is_holder = self.held.borrow().is_some();
         match signal {
@@ -140,8 +162,8 @@ impl Lease {
         }
     }
 
-    pub fn company_heard_at(&self) -> Option<i64> {
-        self.company_heard_at.get()
+    pub fn had_company_within(&self, millis: i64) -> bool {
+        self.company_heard_at.get().is_some_and(|time| self.host.now().saturating_sub(time).saturating_abs() < millis)
     }
 
     /// The term that is running, if one is.

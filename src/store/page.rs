@@ -8,12 +8,17 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use memchr::memmem::Finder;
+
 use super::bytes::{Reader, put_counted, put_varint};
 use super::heads::Heads;
 use super::record::{Address, Kind, PART_BYTES};
 
 /// Keeps a branch cheap to copy, which every commit does.
 const MAX_CHILDREN: usize = 512;
+
+/// The same for the leaves of an index, of which a commit copies one for each key.
+const MAX_ENTRIES: usize = 1024;
 
 /// Far more entries than a browser can store, and few enough that sums cannot overflow.
 pub const MAX_COUNT: u64 = 1 << 36;
@@ -46,6 +51,8 @@ pub struct Page {
     offsets: Vec<u32>,
     /// Bytes of `data` that are not gaps.
     live: usize,
+    /// Whether `offsets` may not ascend.
+    is_shuffled: bool,
     /// Empty in a leaf.
     pub children: Vec<Child>,
     /// The position after the latest insert, to notice ascending runs.
@@ -159,6 +166,17 @@ impl Page {
         Err(low)
     }
 
+    pub fn lies_in_order(&self) -> bool {
+        !self.is_shuffled
+    }
+
+    /// In a page that [`Page::lies_in_order`]: no entry from `from` up to this position holds what `finder` seeks.
+    pub fn first_holding(&self, finder: &Finder, from: usize) -> usize {
+        let start = self.offsets[from] as usize;
+        let Some(found) = finder.find(&self.data[start..]) else { return self.len() };
+        from + self.offsets[from + 1..].partition_point(|offset| *offset as usize <= start + found)
+    }
+
     /// How many keys are below `key`.
     pub fn lower_bound(&self, key: &[u8]) -> usize {
         self.search(key).unwrap_or_else(|position| position)
@@ -170,7 +188,7 @@ impl Page {
     }
 
     pub fn has_room_for(&self, key: &[u8], value: &[u8]) -> bool {
-        self.live + key.len() + value.len() + 6 <= PART_BYTES
+        self.live + key.len() + value.len() + 6 <= PART_BYTES && self.len() < MAX_ENTRIES
     }
 
     pub fn insert(&mut self, position: usize, key: &[u8], value: &[u8]) {
@@ -182,17 +200,19 @@ impl Page {
         let start = self.data.len();
         put_counted(&mut self.data, key);
         put_counted(&mut self.data, value);
+        self.is_shuffled |= position < self.len();
         self.offsets.insert(position, start as u32);
         self.live += self.data.len() - start;
     }
 
     /// Grows by doubling, but not far past a page, and closes the gaps first if they are worth it.
     fn make_room(&mut self, needed: usize) {
-        let wanted = (2 * self.live).clamp(256, PART_BYTES + PART_BYTES / 8).max(self.live + needed);
+        let full = (self.live / self.len().max(1)).saturating_mul(self.max_len()).min(PART_BYTES);
+        let wanted = (2 * self.live).min(full + full / 8).max(256).max(self.live + needed);
         if self.data.len() + needed > wanted {
             let mut packed = Page { data: Vec::with_capacity(wanted), ..Page::default() };
             packed.copy_entries(self, 0..self.len());
-            (self.data, self.offsets) = (packed.data, packed.offsets);
+            (self.data, self.offsets, self.is_shuffled) = (packed.data, packed.offsets, false);
         }
         self.data.reserve_exact(wanted - self.data.len());
     }
@@ -228,16 +248,20 @@ impl Page {
         std::mem::replace(&mut self.after_last_insert, position + 1) == position
     }
 
+    fn max_len(&self) -> usize {
+        if self.is_leaf() { MAX_ENTRIES } else { MAX_CHILDREN }
+    }
+
     pub fn is_overfull(&self) -> bool {
         // A stored branch also holds an address and a count for each child.
         let stored = self.live + 32 * self.children.len();
         let least_to_split = if self.is_leaf() { 2 } else { 4 };
-        self.len() >= least_to_split && (stored > PART_BYTES || self.children.len() > MAX_CHILDREN)
+        self.len() >= least_to_split && (stored > PART_BYTES || self.len() > self.max_len())
     }
 
     /// How full the page is, in hundredths.
     pub fn fill(&self) -> usize {
-        (self.live / (PART_BYTES / 100)).max(self.children.len() * 100 / MAX_CHILDREN)
+        (self.live / (PART_BYTES / 100)).max(self.len() * 100 / self.max_len())
     }
 
     /// Where to split so that both halves are about as large.
@@ -276,7 +300,7 @@ impl Page {
     /// The stored form. A branch's children must all be stored.
     pub fn encode(&self) -> (Kind, Cow<'_, [u8]>) {
         if self.is_leaf() {
-            let is_packed = self.live == self.data.len() && self.offsets.is_sorted();
+            let is_packed = self.live == self.data.len() && self.lies_in_order();
             let bytes = if is_packed { Cow::from(&self.data) } else { self.slice(0..self.len()).data.into() };
             return (Kind::Leaf, bytes);
         }

@@ -1,4 +1,4 @@
-//! Revisions as they are stored, and how a state catches up with them.
+//! Revisions as they are stored.
 //!
 //! A log record says what changed in some trees: a list of puts and deletes, a newly written root page, or both.
 //! A root record has the same form, but lists every tree and so needs nothing before it.
@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use super::bytes::{Reader, put_counted, put_varint};
 use super::garbage::Garbage;
+use super::logged::Logged;
 use super::page::{Child, Link, MAX_COUNT};
 use super::record::{self, Address, Kind, SECOND_COPY, damaged};
 use super::reserve::MOST_PARTS;
 use super::state::{State, Tree};
-use super::view::too_deep;
-use super::{Keyed, TreeId, View, edit};
+use super::{Keyed, TreeId};
 use crate::error::{Code, Error, Result};
 
 const DROPPED: u64 = 0;
@@ -38,20 +38,6 @@ impl Change {
     pub fn writing(tree: &Tree) -> Change {
         Change { written: Some(tree.clone()), edits: tree.set_aside.to_vec(), ..Change::default() }
     }
-
-    pub fn log(&mut self, key: &[u8], value: Option<&[u8]>) {
-        put_varint(&mut self.edits, (key.len() as u64) << 1 | u64::from(value.is_some()));
-        self.edits.extend_from_slice(key);
-        if let Some(value) = value {
-            put_counted(&mut self.edits, value);
-        }
-    }
-}
-
-fn read_edit<'a>(reader: &mut Reader<'a>) -> Option<(&'a [u8], Option<&'a [u8]>)> {
-    let header = reader.number::<usize>()?;
-    let key = reader.0.split_off(..header >> 1)?;
-    Some((key, if header & 1 == 1 { Some(reader.counted()?) } else { None }))
 }
 
 #[derive(Default)]
@@ -168,6 +154,7 @@ impl Revision {
         (state.trees_allocated, state.reserve) = (self.trees_allocated, self.reserve);
         state.garbage.extend(self.garbage.iter().cloned());
         state.unsaved_segments.clear();
+        state.trees.iter_mut().for_each(|(_, tree)| tree.copied_bytes = 0);
     }
 }
 
@@ -182,77 +169,7 @@ fn read_change(reader: &mut Reader) -> Option<Change> {
     let (sequence, edits) = (reader.varint().filter(|sequence| *sequence < 1 << 48)?, reader.counted()?);
     let mut rest = Reader(edits);
     while !rest.0.is_empty() {
-        read_edit(&mut rest)?;
+        Logged::read(&mut rest)?;
     }
     Some(Change { dropped: tag == DROPPED, written, sequence, edits: edits.to_vec() })
-}
-
-/// Applies `revisions`, as [`Revision::decode_all`] gave them, to `view`. Those that are lost are only counted.
-pub async fn replay(view: &mut View, revisions: Vec<Revision>) -> Result<()> {
-    let state = Rc::make_mut(&mut view.state);
-    // Edits wait until all revisions are seen, because a tree that was written later needs none of the earlier ones,
-    // and the pages that they touched may be gone.
-    let mut pending: Vec<(TreeId, Vec<u8>)> = Vec::new();
-    for revision in revisions {
-        let missing = revision.number.checked_sub(state.revision + 1);
-        state.lost_revisions += missing.ok_or_else(|| damaged("the log holds a record that is not ours"))?;
-        if revision.is_damaged {
-            (state.revision, state.lost_revisions) = (revision.number, state.lost_revisions + 1);
-            continue;
-        } else if revision.is_root {
-            state.trees.clear();
-        }
-        revision.stamp(state);
-        for (id, change) in revision.changes {
-            if change.dropped || change.written.is_some() {
-                pending.retain(|(tree, _)| *tree != id);
-            }
-            if change.dropped {
-                state.remove_tree(id);
-                continue;
-            }
-            let tree = state.tree_mut(id);
-            if let Some(written) = change.written {
-                *tree = written;
-            }
-            tree.sequence = change.sequence;
-            match pending.iter_mut().find(|(tree, _)| *tree == id) {
-                Some((_, edits)) => edits.extend_from_slice(&change.edits),
-                None if change.edits.is_empty() => {}
-                None => pending.push((id, change.edits)),
-            }
-        }
-    }
-    for (tree, edits) in pending {
-        replay_edits(view, tree, &edits).await?;
-    }
-    Ok(())
-}
-
-/// An edit of a damaged page is set aside, so that the damage spreads to no other page and the edit is not lost.
-pub async fn replay_edits(view: &mut View, id: TreeId, edits: &[u8]) -> Result<()> {
-    let mut reader = Reader(edits);
-    while let (mut coming, Some((key, value))) = (reader, read_edit(&mut reader)) {
-        let edit = &coming.0[..coming.0.len() - reader.0.len()];
-        while let Err(address) = edit::apply(&view.pager, Rc::make_mut(&mut view.state).tree_mut(id), key, value) {
-            let error = match address {
-                Some(address) if view.pager.condemned.borrow().contains(&address) => damaged("a page is lost"),
-                Some(address) => {
-                    let mut keys = std::iter::from_fn(|| Some(read_edit(&mut coming)?.0)).take(1024);
-                    view.prefetch(id, &mut keys).await;
-                    let Err(error) = view.load(id, address, Vec::new()).await else { continue };
-                    error
-                }
-                None => too_deep(),
-            };
-            if error.code() != Code::DataCorruption {
-                return Err(error);
-            }
-            address.into_iter().for_each(|address| view.pager.condemn(address));
-            Rc::make_mut(&mut Rc::make_mut(&mut view.state).tree_mut(id).set_aside).extend_from_slice(edit);
-            break;
-        }
-        view.pace(1 + edit.len() / 1024).await?;
-    }
-    Ok(())
 }

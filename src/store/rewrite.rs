@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
+use super::logged::Logged;
 use super::page::{Child, Link, Page};
 use super::record::Address;
-use super::revision::replay_edits;
+use super::replay::replay_edits;
 use super::state::Tree;
 use super::view::too_deep;
 use super::{Draft, TreeId, View};
@@ -83,7 +84,7 @@ impl Draft {
         *tree = Tree { sequence, replaced, dirty_bytes: 1, ..Tree::default() };
         while let Some(leaf) = walk.next_leaf(&old, true).await? {
             for (key, value) in (0..leaf.len()).map(|position| leaf.entry(position)) {
-                self.view.edit(id, key, Some(value)).await?;
+                self.view.edit(id, key, Logged::Put(value)).await?;
                 self.pace(1 + value.len() / 512).await?;
             }
         }

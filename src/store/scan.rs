@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use memchr::memmem::Finder;
+
 use super::extracts::Cut;
 use super::page::Page;
 use super::view::{MAX_DEPTH, too_deep};
@@ -44,7 +46,8 @@ pub struct Run {
     page: Rc<Page>,
     positions: Range<usize>,
     backward: bool,
-    is_last: bool,
+    /// The branch, and the position there of the key at which the range goes on in another leaf.
+    fork: Option<(Rc<Page>, usize)>,
 }
 
 impl Run {
@@ -64,11 +67,21 @@ impl Run {
         (0..self.len()).map(|index| self.entry(index))
     }
 
+    pub fn can_be_searched(&self) -> bool {
+        !self.backward && self.page.lies_in_order()
+    }
+
+    /// The first index, of `from` and above, whose entry may hold the bytes that `finder` seeks; or else the length.
+    /// Only for a run that [`Run::can_be_searched`].
+    pub fn first_holding(&self, finder: &Finder, from: usize) -> usize {
+        self.page.first_holding(finder, self.positions.start + from).min(self.positions.end) - self.positions.start
+    }
+
     /// The same entries with their values cut down, if that is worth keeping. `name` stands for what `cut` does.
     pub fn extract(&self, view: &View, tree: TreeId, name: &str, cut: Cut) -> Option<Run> {
         let page = view.pager.extracts.borrow_mut().of(tree, name, &self.page, cut, view.pager.budget / 4)?;
         view.pager.trim();
-        Some(Run { page, positions: self.positions.clone(), ..*self })
+        Some(Run { page, positions: self.positions.clone(), backward: self.backward, fork: self.fork.clone() })
     }
 }
 
@@ -119,11 +132,12 @@ impl Scan {
     /// Moves past the first `count` entries of a run from [`Scan::peek`].
     pub fn pass(&mut self, run: &Run, count: usize) {
         if count == run.len() {
-            if run.is_last && !self.follows {
-                self.range.end = Some(Vec::new());
-                return;
-            }
             self.ahead = (4 * self.ahead + 2).min(64);
+            match &run.fork {
+                Some((branch, border)) => return self.go_to(branch.key(*border)),
+                None if !self.follows => return self.range.end = Some(Vec::new()),
+                None => {}
+            }
         }
         let Some(last) = count.checked_sub(1) else { return };
         let key = run.entry(last).0;
@@ -132,6 +146,10 @@ impl Scan {
         } else {
             self.range.start = [key, &[0]].concat();
         }
+    }
+
+    fn go_to(&mut self, border: &[u8]) {
+        border.clone_into(if self.backward { self.range.end.get_or_insert_default() } else { &mut self.range.start });
     }
 
     /// The next entries, without moving.
@@ -156,11 +174,10 @@ impl Scan {
             let end = self.range.end.as_ref().map_or(page.len(), |end| page.lower_bound(end));
             let positions = page.lower_bound(&self.range.start)..end;
             if !positions.is_empty() {
-                return Ok(Some(Run { page, positions, backward: self.backward, is_last: fork.is_none() }));
+                return Ok(Some(Run { page, positions, backward: self.backward, fork }));
             }
             let Some((branch, border)) = fork else { break };
-            let border = branch.key(border).to_vec();
-            if self.backward { self.range.end = Some(border) } else { self.range.start = border }
+            self.go_to(branch.key(border));
         }
         Ok(None)
     }

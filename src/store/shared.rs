@@ -5,11 +5,12 @@ use std::rc::{Rc, Weak};
 
 use super::event::{EventKind, Listener};
 use super::gate::Gate;
-use super::lease::{Lease, Term};
+use super::lease::{Lease, TERM_MILLIS, Term};
 use super::pager::{Explain, Pager};
 use super::record;
+use super::replay::replay;
 use super::reserve::Reserve;
-use super::revision::{Revision, replay};
+use super::revision::Revision;
 use super::state::State;
 use super::{Backend, Sharing, Signal, View};
 use crate::error;
@@ -39,6 +40,9 @@ pub struct Store {
     checked_in: Cell<Option<Term>>,
     /// Another tab has announced a revision since the last check.
     is_behind: Cell<bool>,
+    /// While a second look for unannounced commits is to come: whether a third must follow it.
+    looks_again: Cell<Option<bool>>,
+    itself: Weak<Store>,
     checking: Gate,
     checks_begun: Cell<u64>,
     checks_passed: Cell<u64>,
@@ -52,7 +56,9 @@ pub struct Store {
 impl Store {
     /// Touches no storage until it is first read.
     pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, sharing: Sharing, cache_bytes: usize) -> Rc<Store> {
-        let store = Rc::new(Store {
+        let store = Rc::new_cyclic(|itself| Store {
+            itself: itself.clone(),
+            looks_again: Cell::new(None),
             lease: Lease::new(host.clone(), sharing),
             pager: Rc::new(Pager::new(host, backend, cache_bytes)),
             current: RefCell::default(),
@@ -76,8 +82,8 @@ impl Store {
                     // A page that was hidden or frozen may have missed messages.
                     if matches!(signal, Signal::Committed | Signal::Hidden) {
                         store.notice_closing();
-                        store.is_behind.set(true);
-                        store.tell_of_change();
+                        store.fall_behind();
+                        store.look_again_later();
                     }
                 }
             })));
@@ -97,6 +103,28 @@ impl Store {
     /// `explain` is given each error about a damaged record, with the tree that the record belongs to.
     pub fn on_damage(&self, explain: Explain) {
         let _ = self.pager.explain.set(explain);
+    }
+
+    fn fall_behind(&self) {
+        self.is_behind.set(true);
+        self.tell_of_change();
+    }
+
+    /// A writer that has not heard from this tab announces no more in its term, and may die before it does hear.
+    fn look_again_later(&self) {
+        if self.looks_again.replace(Some(true)).is_some() {
+            return;
+        }
+        self.looks_again.set(Some(false));
+        let (store, term) = (self.itself.clone(), self.host().sleep(TERM_MILLIS));
+        self.host().spawn(Box::pin(async move {
+            term.await;
+            let Some(store) = store.upgrade() else { return };
+            store.fall_behind();
+            if store.looks_again.take() == Some(true) {
+                store.look_again_later();
+            }
+        }));
     }
 
     fn tell_of_change(&self) {
@@ -230,6 +258,9 @@ impl Store {
         if is_new_connection {
             self.check_continuity(&view);
             self.is_loaded.set(true);
+            if self.lease.term().is_none() {
+                self.look_again_later();
+            }
         }
         self.install(view.state);
         Ok(())

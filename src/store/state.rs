@@ -35,6 +35,8 @@ pub struct Tree {
     pub sequence: u64,
     /// An estimate of the memory in dirty pages. Not zero while the stored tree needs the log.
     pub dirty_bytes: usize,
+    /// In a draft: the memory in dirty pages that it has copied, whose originals its base still holds.
+    pub copied_bytes: usize,
     /// Stored pages that dirty ones have replaced. They become garbage when the tree is next written.
     pub replaced: Rc<Vec<Address>>,
     /// Logged edits whose pages cannot be read. They go with the tree until it is rewritten.

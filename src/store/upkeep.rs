@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::garbage::{self, Garbage, OpenBatch};
+use super::lease::COMPANY_MILLIS;
 use super::{Draft, Effect, Store};
 use crate::error::{Code, Result};
 
@@ -24,7 +25,7 @@ const WHEN_IDLE: LogLimits = LogLimits { records: 32, bytes: 64 << 10, dirty_byt
 const GARBAGE_PAGES_WHILE_BUSY: usize = 512;
 
 /// How long garbage is kept for reads in other tabs, if any were heard from as recently.
-const GRACE_MILLIS: i64 = 3 * 60 * 1000;
+const GRACE_MILLIS: i64 = COMPANY_MILLIS;
 
 impl Store {
     /// Does the checkpoint and the deleting that are due: all of it when `idle`, and otherwise only what cannot wait.
@@ -107,7 +108,7 @@ impl Store {
         let collected = state.garbage.partition_point(|garbage| garbage.revision <= self.collected_through.get());
         let is_unused = |garbage: &&Rc<Garbage>| {
             garbage.revision <= self.oldest_in_use()
-                && !(self.lease.company_heard_at().is_some_and(is_recent) && is_recent(garbage.time))
+                && !(self.lease.had_company_within(grace) && is_recent(garbage.time))
         };
         state.garbage[collected..].iter().take_while(is_unused).cloned().collect()
     }

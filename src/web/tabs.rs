@@ -15,7 +15,7 @@ use super::host::within;
 use super::js::{Listener, global, object, property};
 use crate::store::{Lock, LockMode, Signal, Tabs};
 
-/// For a request that waits for no other tab. After that we go on as if there were no locks.
+/// For a request that waits for no other tab. From then until it is answered, we go on as if there were no locks.
 const ANSWER_SECONDS: u32 = 10;
 
 #[wasm_bindgen]
@@ -42,13 +42,15 @@ pub struct BrowserTabs {
     channel: Option<BroadcastChannel>,
     listeners: RefCell<Vec<Listener>>,
     _held: Option<Held>,
+    /// Alive while a request is overdue.
+    overdue: Rc<RefCell<Weak<Cell<bool>>>>,
 }
 
 impl BrowserTabs {
     pub fn new(name: String) -> BrowserTabs {
         let channel = BroadcastChannel::new(&name).ok();
         let _held = channel.as_ref().map(|channel| Held::new("connection", channel));
-        BrowserTabs { channel, name, listeners: RefCell::default(), _held }
+        BrowserTabs { channel, name, listeners: RefCell::default(), _held, overdue: Rc::default() }
     }
 }
 
@@ -71,7 +73,10 @@ impl Drop for WebLock {
     }
 }
 
-async fn request(name: String, mode: LockMode) -> Option<Box<dyn Lock>> {
+async fn request(name: String, mode: LockMode, overdue: Rc<RefCell<Weak<Cell<bool>>>>) -> Option<Box<dyn Lock>> {
+    if overdue.borrow().strong_count() > 0 {
+        return None;
+    }
     // A lock that was just dropped is released a few microtasks later, and must not look taken to this request.
     for _ in 0..3 {
         let _ = JsFuture::from(Promise::resolve(&JsValue::NULL)).await;
@@ -91,16 +96,21 @@ async fn request(name: String, mode: LockMode) -> Option<Box<dyn Lock>> {
     // Only secure contexts have locks. Elsewhere this throws, as it does where storage is denied.
     let locks: LockManager = property(&global("navigator"), "locks").unchecked_into();
     let ended = JsFuture::from(locks.request(&name, &object(&options), granted.as_ref()).ok()?);
+    let until_ended = Rc::downgrade(&stolen);
     spawn_local(async move {
         stolen.set(ended.await.is_err());
         drop(granted);
     });
-    if mode == LockMode::Wait { answered.await.ok() } else { within(ANSWER_SECONDS, answered).await?.ok() }
+    let answer = if mode == LockMode::Wait { Some(answered.await) } else { within(ANSWER_SECONDS, answered).await };
+    if answer.is_none() {
+        overdue.replace(until_ended);
+    }
+    answer?.ok()
 }
 
 impl Tabs for BrowserTabs {
     fn lock(&self, mode: LockMode) -> LocalBoxFuture<'static, Option<Box<dyn Lock>>> {
-        Box::pin(request(self.name.clone(), mode))
+        Box::pin(request(self.name.clone(), mode, self.overdue.clone()))
     }
 
     fn post(&self, signal: Signal) {

@@ -47,6 +47,16 @@ test('so do tabs without Web Locks', async () => {
   await assertExactRace(racers, 100);
 });
 
+test('a lock manager that never answers holds up only the first call', async () => {
+  const [tab] = await tabs(1);
+  const count = await tab.run(async ({ c }) => {
+    navigator.locks.request = () => new Promise(() => {});
+    for (let _id = 0; _id < 50; _id++) await c.insertOne({ _id });
+    return c.countDocuments();
+  });
+  assert.equal(count, 50);
+});
+
 test('transfers between accounts from three tabs keep the total, in every snapshot', async () => {
   const bankers = await tabs(3);
   await bankers[0].run(({ c, range }) => c.insertMany(range(3, (_id) => ({ _id, balance: 100, moves: 0 }))));

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { deserialize, EJSON, serialize } from 'bson';
 import { open } from 'satcheldb';
+import { decode } from './compare.mjs';
 
 export const DATABASE = 'test';
 const OP_MSG = 2013;
@@ -13,13 +14,24 @@ const PATIENCE_MILLIS = 60_000;
 export function satchel() {
   const db = open(DATABASE, { storage: 'memory' });
   const { connection } = db.caller;
+  const send = async (command) => {
+    const reply = connection.execute(command);
+    return Buffer.from(reply instanceof Uint8Array ? reply : await reply);
+  };
+  /** Our batches end at 1 MiB, and mongod's at 16. */
+  async function inOneBatch(reply) {
+    if (reply.length < 2 ** 20) return reply;
+    const whole = decode(reply);
+    for (let { cursor } = whole; cursor && !cursor.id.isZero(); ) {
+      ({ cursor } = decode(await send(serialize({ getMore: cursor.id, collection: 'c' }))));
+      whole.cursor.firstBatch.push(...cursor.nextBatch);
+    }
+    return Buffer.from(serialize(whole));
+  }
   return {
     async run(commands) {
       const replies = [];
-      for (const command of commands) {
-        const reply = connection.execute(command);
-        replies.push(Buffer.from(reply instanceof Uint8Array ? reply : await reply));
-      }
+      for (const command of commands) replies.push(await inOneBatch(await send(command)));
       return replies;
     },
     close: () => db.close(),

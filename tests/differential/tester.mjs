@@ -13,6 +13,8 @@ const optimizers = (mode) =>
     configureFailPoint,
     mode,
   }));
+/** Each step asks mongod in every way, which in a large world would go on for hours. */
+const SHRINKING_MILLIS = 15_000;
 const USUAL = [engine('trySbeRestricted'), ...optimizers('off')];
 /** Settings that must not change an answer. Where they do, mongod has more than one, and any of them is right. */
 const OTHER_WAYS = [
@@ -148,7 +150,9 @@ export class Tester {
   async minimize(found) {
     const codes = ({ expected, actual }) => [expected, actual].map(([reply]) => codeOf(outcome(reply))).join();
     let [best, made, loaded] = [found, undefined, undefined];
+    const deadline = Date.now() + SHRINKING_MILLIS;
     const stillFails = async (world, example) => {
+      if (Date.now() > deadline) return false;
       const shape = JSON.stringify([world.options, world.indexes, world.otherIndexes]);
       await this.both([...(shape === made ? [] : create(world)), ...(world === loaded ? [] : load(world))]);
       [made, loaded] = [shape, world];

@@ -7,6 +7,7 @@ export const SECRETS = { plain: {}, encrypted: { passphrase: 'format one' } };
 
 const FAR_OFF = new Date('2999-01-01');
 const FILE = Uint8Array.from({ length: 40_000 }, (_, i) => i % 251);
+const LONG_TEXT = 'long '.repeat(1000);
 
 const place = (n) => ({
   _id: n,
@@ -41,6 +42,9 @@ export async function fill(name) {
   await first.collection('places').createIndexes(INDEXES);
   await first.collection('places').insertMany(Array.from({ length: 300 }, (_, n) => place(n)));
   await new GridFSBucket(first).upload('bytes.bin', FILE);
+  await first.createCollection('rare', { viewOn: 'places', pipeline: [{ $match: { rare: { $gt: 0 } } }] });
+  const sorted = await first.createCollection('sorted', { clusteredIndex: { key: { _id: 1 }, unique: true } });
+  await sorted.insertMany([{ _id: 2, text: LONG_TEXT, marks: [] }, { _id: 1 }]);
   await first.command({ compact: 'places' });
   await first.close();
 
@@ -50,6 +54,8 @@ export async function fill(name) {
   await db.collection('places').updateOne({ _id: 1 }, { $set: { code: 'moved' } });
   await db.collection('places').deleteOne({ _id: 299 });
   await db.collection('log').insertMany([{ n: 1 }, { n: 2 }, { n: 3 }]);
+  // Logged as a patch.
+  await db.collection('sorted').updateOne({ _id: 2 }, { $push: { marks: 1 } });
   await db.command({ setSynced: true, collections: ['notes'] });
   await db.collection('notes').insertOne({ _id: 'unsent' });
 }
@@ -86,6 +92,8 @@ export async function check(name, options) {
       [(await changes.next()).operationType, (await changes.next()).operationType],
       ['update', 'delete'],
     ],
+    [await db.collection('rare').countDocuments(), 5],
+    [await db.collection('sorted').find().toArray(), [{ _id: 1 }, { _id: 2, text: LONG_TEXT, marks: [1] }]],
     [file.join() === FILE.join(), true],
     [(await db.command({ syncState: 1 })).pending, 1],
     [await places.insertOne({ code: 'p2' }).catch(({ code }) => code), 11000],

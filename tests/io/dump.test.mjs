@@ -92,6 +92,7 @@ test("a dump folder's files are restored, and what cannot be is named", async (t
   const files = [
     file('shop/a%2Fb.bson.gz', gzipSync(serialize({ _id: 1 }))),
     file('shop/recent.metadata.json', '{"options":{"viewOn":"a/b","pipeline":[]},"type":"view"}'),
+    file('shop/ticks.metadata.json', '{"options":{"timeseries":{"timeField":"t"}},"type":"timeseries"}'),
     file('shop/prelude.json', '{}'),
     file('shop/system.js.bson', ''),
     file('blog/posts.bson', ''),
@@ -99,9 +100,13 @@ test("a dump folder's files are restored, and what cannot be is named", async (t
   ];
   const db = freshDb(t);
   await assert.rejects(restore(db, files), /which database.*'shop', 'blog'/);
-  await assert.rejects(restore(db, files, { from: 'shop' }), /in 'recent', the type 'view' is not supported/);
-  const { collections, warnings } = await restore(db, files, { from: 'shop', exclude: ['recent'] });
-  assert.deepEqual(collections, [{ name: 'a/b', documents: 1 }]);
+  await assert.rejects(restore(db, files, { from: 'shop' }), /in 'ticks', the type 'timeseries' is not supported/);
+  const { collections, warnings } = await restore(db, files, { from: 'shop', exclude: ['ticks'] });
+  assert.deepEqual(collections, [
+    { name: 'a/b', documents: 1 },
+    { name: 'recent', documents: 0 },
+  ]);
+  assert.deepEqual(await db.collection('recent').find().toArray(), [{ _id: 1 }]);
   assert.match(warnings.join(), /'system.js'/);
   await assert.rejects(restore(db, [file('shop/c.metadata.json', '{}')]), /its .bson file is missing/);
 });

@@ -151,6 +151,10 @@ export async function fillWithEverything(db) {
   await places.createIndex({ about: 'text' }, { weights: { about: 3 } });
   await places.createIndex({ at: '2dsphere' });
 
+  await db.createCollection('harbours', { viewOn: 'places', pipeline: [{ $project: { about: 1 } }] });
+  const clusteredIndex = { key: { _id: 1 }, unique: true, name: 'by id' };
+  await (await db.createCollection('clustered', { clusteredIndex })).insertMany([{ _id: 2 }, { _id: 1 }]);
+
   const content = Buffer.from(Array.from({ length: 700_000 }, (_, i) => (i * i) % 251));
   await new GridFSBucket(db).upload('large.bin', content);
   return content;

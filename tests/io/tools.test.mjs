@@ -129,11 +129,11 @@ describe("MongoDB's tools, on a real server", { skip: needsMongod.skip || (!tool
     for (const [source, options] of sources) {
       const back = freshDb(t);
       await restore(back, source, options);
-      for (const { name, options } of await db.listCollections().toArray()) {
+      for (const { name, type, options } of await db.listCollections().toArray()) {
         const [ours, theirs] = [db.collection(name), back.collection(name)];
         assert.ok((await bsonOf(theirs)).equals(await bsonOf(ours)), name);
         assert.deepEqual(await theirs.options(), options);
-        assert.deepEqual(new Set(await theirs.indexes()), new Set(await ours.indexes()));
+        if (type !== 'view') assert.deepEqual(new Set(await theirs.indexes()), new Set(await ours.indexes()));
       }
     }
   });

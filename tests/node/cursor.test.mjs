@@ -110,3 +110,11 @@ test('the engine lets go of a cursor that is left, aborted or abandoned', async 
   }
   assert.equal(await isOpen(abandonedId), false);
 });
+
+test('a single batch may be as large as on the server', async (t) => {
+  const c = await collectionOf(
+    t,
+    numbered(50).map(({ _id }) => ({ _id, text: 'x'.repeat(100_000) })),
+  );
+  assert.equal((await c.find({}, { limit: -40 }).toArray()).length, 40);
+});

@@ -109,7 +109,7 @@ test('what MongoDB has and satcheldb lacks is refused by name', async (t) => {
     [stage({ $densify: {} }), /\$densify/],
     [{ find: 'c', filter: { a: { $regex: '(a(?1))' } } }, /recursion/],
     ...['min', 'max', 'returnKey', 'showRecordId'].map((name) => [{ find: 'c', [name]: {} }, RegExp(`'${name}'`)]),
-    ...['autoIndexId', 'viewOn', 'timeseries', 'clusteredIndex'].map((name) => [
+    ...['autoIndexId', 'timeseries', 'expireAfterSeconds'].map((name) => [
       { create: 'd', [name]: false },
       RegExp(`'${name}' is not supported: .`),
     ]),
@@ -134,4 +134,22 @@ test('a validator too deep to be listed is refused, and leaves nothing', async (
     listed.map(({ options }) => options.validator),
     [validator(90)],
   );
+});
+
+test('views and nested pipelines that would exhaust the stack are refused', async (t) => {
+  const db = freshDb(t);
+  await db.collection('0').insertOne({ _id: 1 });
+  const long = Array(650).fill({ $unwind: '$_id' });
+  for (let i = 1; i <= 100; i++)
+    await db.createCollection(`${i}`, { viewOn: `${i - 1}`, pipeline: i > 96 ? long : [] });
+  assert.deepEqual(await db.collection('20').find().toArray(), [{ _id: 1 }]);
+  const nested = (depth) =>
+    depth === 0 ? long : [{ $unionWith: { coll: '0', pipeline: nested(depth - 1) } }, ...long];
+  assert.equal((await db.collection('0').aggregate(nested(1)).toArray()).length, 2);
+  for (const cursor of [
+    db.collection('96').find(),
+    db.collection('100').find(),
+    db.collection('0').aggregate(nested(19)),
+  ])
+    await assert.rejects(cursor.toArray(), /nested too deeply/);
 });

@@ -218,3 +218,14 @@ test('forgetting the history ends a stream that is waiting', async (t) => {
   await db.command({ forgetChanges: 1 });
   await ended;
 });
+
+test('a query on a view follows its source and its definition', async (t) => {
+  const db = freshDb(t);
+  const paid = await db.createCollection('paid', { viewOn: 'c', pipeline: [{ $match: { paid: true } }] });
+  const [seen] = await record(paid.find({}, { projection: { _id: 1 } }));
+  await db.collection('c').insertMany([{ _id: 1, paid: true }, { _id: 2 }]);
+  await settled();
+  await db.command({ collMod: 'paid', pipeline: [{ $skip: 1 }] });
+  await settled();
+  assert.deepEqual(seen, [[], [{ _id: 1 }], [{ _id: 2 }]]);
+});

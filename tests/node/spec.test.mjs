@@ -1,5 +1,4 @@
 // MongoDB's driver specification tests, through the public API.
-import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { EJSON } from 'bson';
 import { needsSpecTests, specFiles } from './support.mjs';
@@ -20,10 +19,6 @@ const DELIBERATE = [
   ['change-streams.json: Executing a watch helper on a MongoClient', 'there is no client to watch several databases'],
 ];
 
-/** Features that the engine refuses by name. Their cases must fail for that reason. */
-const refusedOption = ({ operations }) =>
-  ['viewOn', 'clusteredIndex'].find((name) => operations.some((one) => one.arguments?.[name]));
-
 const SUITES = [
   'crud',
   'gridfs',
@@ -42,13 +37,7 @@ for (const suite of SUITES) {
         const file = EJSON.deserialize(json);
         const one = file.tests[index];
         const title = `${name}: ${one.description}`;
-        const refused = refusedOption(one);
-        let reason = reasonToSkip(file, one) ?? DELIBERATE.find(([start]) => title.match(`^${start}`))?.[1];
-        if (!reason && refused) {
-          const refusal = new RegExp(`'${refused}' is not supported`);
-          await t.test(`${title} (refused)`, (inner) => assert.rejects(runCase(inner, file, one), refusal));
-          reason = `${refused} is refused by name`;
-        }
+        const reason = reasonToSkip(file, one) ?? DELIBERATE.find(([start]) => title.match(`^${start}`))?.[1];
         if (reason) skipped[reason] = (skipped[reason] ?? 0) + 1;
         else await t.test(title, (inner) => runCase(inner, file, one));
       }

@@ -61,7 +61,11 @@ export class SharedEngine {
     const { platform, secret } = this;
     const { name, storage, path, cacheBytes, worker } = this.options;
     if (this.refusal) throw this.refusal;
-    if (storage === 'indexeddb') requireIndexedDB();
+    if (storage === 'indexeddb') {
+      requireIndexedDB();
+      // This makes the browser open its files while the wasm loads. Any fault will show when the engine connects.
+      (async () => indexedDB.databases())().catch(() => {});
+    }
     if (secret) requireWebCrypto();
     await this.stopping;
     const setup = { name, options: encodeCommand({ storage, cacheBytes }, false).slice(), secret, path };

@@ -18,16 +18,20 @@ const CHANGEABLE: Record<string, string> = {
   validationLevel: 'validationLevel',
   validationAction: 'validationAction',
   changeStreamPreAndPostImages: 'changeStreamPreAndPostImages',
+  viewOn: 'viewOn',
+  pipeline: 'pipeline',
   size: 'cappedSize',
   max: 'cappedMax',
 };
 
 const spelling = (value: unknown) => encodeCommand({ value }, true).join();
 
-/** A stored collation has every field filled in, and `capped: false` is not stored. */
+/** These are stored with every field filled in, and `capped: false` is not stored. */
 const isMet = (option: string, declared: Document, stored: Document | undefined) =>
-  option === 'collation'
-    ? Object.entries(declared).every(([field, value]) => value === (stored ?? { locale: 'simple' })[field])
+  option === 'collation' || option === 'clusteredIndex'
+    ? Object.entries(declared).every(
+        ([field, value]) => spelling(value) === spelling((stored ?? { locale: 'simple' })[field]),
+      )
     : spelling(declared) === spelling(stored ?? false);
 
 async function define(caller: Caller, name: string, definition: Document): Promise<void> {

@@ -183,6 +183,10 @@ export interface CollectionDefinition {
   validationAction?: 'error' | 'warn';
   changeStreamPreAndPostImages?: { enabled: boolean };
   collation?: CollationOptions;
+  clusteredIndex?: { key: Document; unique: boolean; name?: string };
+  /** Makes it a view: what `pipeline` gives on this collection or view. */
+  viewOn?: string;
+  pipeline?: Document[];
 }
 
 export interface CreateCollectionOptions extends OperationOptions, CollectionDefinition {}

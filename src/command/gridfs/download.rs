@@ -6,7 +6,7 @@ use super::Bucket;
 use crate::catalog::{CHUNK_DATA, Slice};
 use crate::command::call::{Call, where_equal};
 use crate::error::Result;
-use crate::plan::{Flow, Query, Row};
+use crate::plan::{Flow, Query, Row, Wanted};
 use crate::query::Filter;
 use crate::store::{BytesBlob, View};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer};
@@ -87,7 +87,7 @@ async fn gather(
     });
     let mut query = Query::new(Filter::compile(filter.as_doc(), &call.context)?, call.context.collation);
     query.sort_by(DocBuf::build(|order| _ = order.field("n", 1)).as_doc(), &call.context)?;
-    query.needs_chunk_data = false;
+    query.wanted = Wanted::Records;
 
     let mut pieces = Vec::new();
     let mut add = |row: Row| {

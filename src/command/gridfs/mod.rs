@@ -31,7 +31,7 @@ impl Bucket {
 
 async fn count_where(call: &Call<'_>, view: &View, name: &str, field: &str, value: Value<'_>) -> Result<u64> {
     let Some(collection) = call.collection(view, name).await? else { return Ok(0) };
-    call.rows(view, collection, where_equal(&call.context, field, value)?).await?.count(view).await
+    call.rows(view, collection, where_equal(&call.context, field, value)?.reading(&[])).await?.count(view).await
 }
 
 async fn delete_where(call: &Call<'_>, draft: &mut Draft, name: &str, field: &str, value: Value<'_>) -> Result<usize> {

@@ -5,7 +5,6 @@
 
 use crate::catalog::{BASES, CollectionWriter, DOWNLOADS, REJECTED, RecordId, STALE, outbox};
 use crate::command::call::{Call, where_equal};
-use crate::command::engine::is_fatal;
 use crate::command::statements::{Fetched, fetch, find_targets};
 use crate::error::Result;
 use crate::store::{Draft, KeyRange, Scan};
@@ -154,7 +153,7 @@ impl<'a> Replica<'a> {
         match (outcome, doc) {
             (Ok(()), Some(_)) => return Ok(()),
             // One document that a local index cannot hold must not stop all the others.
-            (Err(error), Some(doc)) if !is_fatal(&error) => {
+            (Err(error), Some(doc)) if !error.is_fatal() => {
                 let name = self.writer.collection.name.as_str();
                 let details = |kept: &mut Writer| {
                     kept.field("c", name).field("id", id).field("received", doc);

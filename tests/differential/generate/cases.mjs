@@ -132,7 +132,22 @@ function write(world) {
   return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder, atomic: 'fields' in command };
 }
 
-const noteSums = (example) => ({ ...example, sums: /"\$(sum|avg)"/.test(JSON.stringify(example.command)) });
+/** Whether it sets a field that it has just computed. mongod keeps the place of one that came out missing. */
+function refills(value) {
+  if (Array.isArray(value)) {
+    const setBy = (stage) => Object.keys(stage?.$set ?? stage?.$addFields ?? {}).map((path) => path.split('.')[0]);
+    // The result of a join, `j`, is never missing.
+    const names = value.flatMap((stage) => [...new Set(setBy(stage))]).filter((name) => name !== 'j');
+    if (new Set(names).size < names.length) return true;
+  } else if (value?.constructor !== Object) return false;
+  return value.$setField?.input?.[value.$setField.field] !== undefined || Object.values(value).some(refills);
+}
+
+const withRules = (example) => ({
+  ...example,
+  anyFieldOrder: example.anyFieldOrder || refills(example.command),
+  sums: /"\$(sum|avg)"/.test(JSON.stringify(example.command)),
+});
 
 /** Each is `{ world, cases }`. Writes get fewer documents, since these are loaded again for every case. */
 export function round(number) {
@@ -167,7 +182,10 @@ export function round(number) {
   const read = () => (special && chance(0.15) ? searched(context, special) : pick(readers)(context));
   const few = documents.slice(0, 5);
   return [
-    { world, cases: some(reads, reads, read).map(noteSums) },
-    { world: { ...world, documents: few }, cases: some(WRITES, WRITES, () => write({ ...context, documents: few })) },
+    { world, cases: some(reads, reads, read).map(withRules) },
+    {
+      world: { ...world, documents: few },
+      cases: some(WRITES, WRITES, () => write({ ...context, documents: few })).map(withRules),
+    },
   ];
 }

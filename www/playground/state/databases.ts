@@ -1,6 +1,6 @@
 // The databases of this origin: one handle on each, their names, and what they hold.
 
-import { type Db, deleteDatabase, listDatabases, open } from 'satcheldb';
+import { type CollectionInfo, type Db, deleteDatabase, listDatabases, open } from 'satcheldb';
 import { useLiveQuery } from 'satcheldb/react';
 import { report } from './notices';
 import { forgetAll, Store } from './store';
@@ -15,6 +15,18 @@ export interface CollectionSummary {
   totalIndexSize: number;
   indexSizes: Record<string, number>;
   capped: boolean;
+  /** Set for a view, which stores nothing. */
+  viewOn?: string;
+}
+
+async function summarize(db: Db, { name, options }: CollectionInfo): Promise<CollectionSummary> {
+  if (!options?.viewOn) return { ...((await db.command({ collStats: name })) as CollectionSummary), name };
+  // A view whose pipeline fails says so when it is opened, and must not hide the rest of its database.
+  const count = await db
+    .collection(name)
+    .countDocuments()
+    .catch(() => 0);
+  return { name, count, size: 0, totalIndexSize: 0, indexSizes: {}, capped: false, viewOn: options.viewOn };
 }
 
 const handles = new Map<string, Db>();
@@ -53,10 +65,7 @@ export const useCollections = (name: string) =>
       database(name).live(async (db): Promise<CollectionSummary[]> => {
         // With the profiler on, following its collection would record these reads, and so repeat them for ever.
         const infos = await db.listCollections({ name: { $ne: PROFILE } }).toArray();
-        const names = infos.map(({ name }) => name).sort();
-        return Promise.all(
-          names.map(async (name) => ({ ...((await db.command({ collStats: name })) as CollectionSummary), name })),
-        );
+        return Promise.all(infos.map((info) => summarize(db, info)));
       }),
     [name],
   );

@@ -103,7 +103,7 @@ function Documents({ db, name, query, count }: Place & { query: Query; count: nu
 }
 
 function Found({ db, tab, summary }: { db: string; tab?: string; summary: CollectionSummary }) {
-  const { name, count, size, indexSizes, capped } = summary;
+  const { name, count, size, indexSizes, capped, viewOn } = summary;
   const [query, setQuery] = useState<Query>({ filter: {}, sort: {} });
   const [dialog, openDialog] = useDialog();
   const showsIndexes = tab === 'indexes';
@@ -113,7 +113,7 @@ function Found({ db, tab, summary }: { db: string; tab?: string; summary: Collec
   const drop = confirmation(
     `Drop ${name}?`,
     'Drop',
-    `Its ${counted(count, 'document')} will be gone for good.`,
+    viewOn ? `${viewOn} keeps its documents.` : `Its ${counted(count, 'document')} will be gone for good.`,
     async () => {
       await database(db).dropCollection(name);
       go('data');
@@ -126,7 +126,11 @@ function Found({ db, tab, summary }: { db: string; tab?: string; summary: Collec
           <h1>
             <a href={href('data')}>{db}</a>.{name}
           </h1>
-          <p>{[counted(count, 'document'), bytes(size), capped && 'capped'].filter(Boolean).join(' · ')}</p>
+          <p>
+            {[counted(count, 'document'), viewOn ? `view on ${viewOn}` : bytes(size), capped && 'capped']
+              .filter(Boolean)
+              .join(' · ')}
+          </p>
         </div>
         <div className="buttons">
           <Button icon={Plus} onClick={() => openDialog(insert)}>

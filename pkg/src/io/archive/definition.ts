@@ -53,10 +53,19 @@ export class Definition {
     }
   }
 
+  get isView(): boolean {
+    return this.type === 'view';
+  }
+
   /** Does nothing if there is one of that name. */
   addIndex(index: Uint8Array): void {
     const name = nameOf(index);
-    if (name !== '_id_' && !this.indexes.some((known) => nameOf(known) === name)) this.indexes.push(index);
+    if (
+      name !== '_id_' &&
+      !fieldOf(index, 'clustered', Tag.Boolean) &&
+      !this.indexes.some((known) => nameOf(known) === name)
+    )
+      this.indexes.push(index);
   }
 
   create(caller: Caller, name: string): Promise<void> {

@@ -23,19 +23,29 @@ function word(value: number): Bytes {
   return bytes;
 }
 
-function nameOf(info: Uint8Array): string {
-  const fields = new Fields(info);
-  fields.find('name');
-  return fields.string;
+interface Listed {
+  name: string;
+  /** 'collection' or 'view'. */
+  type: string;
+  info: Uint8Array;
+}
+
+function listed(info: Uint8Array): Listed {
+  const text = (name: string) => {
+    const fields = new Fields(info);
+    fields.find(name);
+    return fields.string;
+  };
+  return { name: text('name'), type: text('type'), info };
 }
 
 /** From raw replies, since an index's key may have numeric names whose order an object would change. */
-async function metadataOf(db: Db, name: string, info: Uint8Array): Promise<string> {
-  const specs = await rawList(db, { listIndexes: name });
+async function metadataOf(db: Db, { name, type, info }: Listed): Promise<string> {
+  const specs = type === 'view' ? [] : await rawList(db, { listIndexes: name });
   const indexes = specs.map((spec) => stringifyDocument(new Fields(spec), true));
   const fields = new Fields(info);
   const options = fields.find('options') ? stringifyDocument(fields.inside(), true) : '{}';
-  return `{"options":${options},"indexes":[${indexes}],"collectionName":${JSON.stringify(name)},"type":"collection"}`;
+  return `{"options":${options},"indexes":[${indexes}],"collectionName":${JSON.stringify(name)},"type":"${type}"}`;
 }
 
 function archived(handle: Db, options: DumpOptions | undefined): Chunks {
@@ -48,28 +58,28 @@ function archived(handle: Db, options: DumpOptions | undefined): Chunks {
   const chunks = inSnapshot(caller, async function* (db) {
     signal?.throwIfAborted();
     const infos = await rawList(db, { listCollections: 1 });
-    const all = infos.map((info) => ({ name: nameOf(info), info })).filter(({ name }) => isOrdinary(name));
+    const all = infos.map(listed).filter(({ name }) => isOrdinary(name));
     const chosen = select(all, { collections, exclude }, 'the database');
 
     // A damaged database may refuse to tell its version, or to count.
     const version = allowPartialResults ? undefined : BigInt(await schemaVersionOf(db));
     const prelude = [word(MAGIC), encode({ ...HEADER, schema_version: version })];
     let total = onProgress && !allowPartialResults ? 0 : undefined;
-    for (const { name: collection, info } of chosen) {
-      const metadata = await metadataOf(db, collection, info);
-      prelude.push(encode({ db: name, collection, metadata, size: 0, type: 'collection' }));
-      if (total !== undefined) total += await db.collection(collection).countDocuments();
+    for (const one of chosen) {
+      const { name: collection, type } = one;
+      prelude.push(encode({ db: name, collection, metadata: await metadataOf(db, one), size: 0, type }));
+      if (total !== undefined && type !== 'view') total += await db.collection(collection).countDocuments();
     }
     yield concat([...prelude, word(TERMINATOR)]);
 
     const reading = { ...RAW, allowPartialResults };
     let loaded = 0;
     onProgress?.({ loaded, total, documents: loaded });
-    for (const { name: collection } of chosen) {
+    for (const { name: collection, type } of chosen) {
       const checksum = new Checksum();
       const head = encode({ db: name, collection, EOF: false, CRC: 0n });
-      const cursor = db.collection(collection).find({}, reading);
-      for await (const documents of rawDocuments(cursor, signal)) {
+      const batches = type === 'view' ? [] : rawDocuments(db.collection(collection).find({}, reading), signal);
+      for await (const documents of batches) {
         for (const document of documents) checksum.add(document);
         yield concat([head, ...documents, word(TERMINATOR)]);
         loaded += documents.length;

@@ -1,6 +1,6 @@
 // A restore is all or nothing. It fills collections under other names, and one transaction then renames them all.
 
-import { ObjectId } from 'bson';
+import { type Document, ObjectId } from 'bson';
 import { refuseOptions } from '../../arguments.js';
 import { Db } from '../../db.js';
 import { MongoInvalidArgumentError } from '../../errors.js';
@@ -70,6 +70,10 @@ async function about(target: Pick<Target, 'name'> & Partial<Target>, step: () =>
   }
 }
 
+async function namesIn(db: Db, filter: Document): Promise<string[]> {
+  return (await db.listCollections(filter, { nameOnly: true }).toArray()).map(({ name }) => name);
+}
+
 class Restore {
   readonly targets = new Map<Dumped, Target>();
   private readonly db: Db;
@@ -87,10 +91,6 @@ class Restore {
       throw new MongoInvalidArgumentError('a restore cannot run in a transaction; it is all or nothing by itself');
     }
     this.db = new Db(caller.acknowledged ? caller : caller.with({ writeConcern: { w: 1 } }));
-  }
-
-  private async names(): Promise<string[]> {
-    return (await this.db.collections()).map(({ collectionName }) => collectionName);
   }
 
   private async requireEmpty(db: Db): Promise<void> {
@@ -121,19 +121,20 @@ class Restore {
       const { name } = dumped;
       await about(dumped, () => {
         const definition = new Definition(dumped.metadata);
-        if (definition.type !== 'collection') {
+        if (definition.type !== 'collection' && !definition.isView) {
           throw new BadInput(`the type ${quoted(definition.type)} is not supported; exclude it to restore the rest`);
         }
         targets.set(dumped, { name, staging: prefix + targets.size, definition, documents: 0 });
       });
     }
     await this.requireEmpty(db);
-    const existing = await this.names();
+    const existing = await namesIn(db, {});
+    const views = await namesIn(db, { type: 'view' });
     await this.compareVersions(existing);
     for (const name of existing.filter(isAbandoned)) await db.dropCollection(name);
     for (const target of targets.values()) {
       // An empty collection was most likely declared by the app, which relies on its indexes.
-      if (!this.options.drop && existing.includes(target.name)) {
+      if (!this.options.drop && existing.includes(target.name) && !views.includes(target.name)) {
         for (const index of await rawList(db, { listIndexes: target.name })) target.definition.addIndex(index);
       }
       await about(target, () => target.definition.create(callerOfDb(db), target.staging));
@@ -156,8 +157,9 @@ class Restore {
       this.stored += loader.stored;
       current = undefined;
     };
+    const withDocuments = [...targets].filter(([, { definition }]) => !definition.isView).map(([dumped]) => dumped);
     try {
-      for await (const [dumped, documents] of source.read(new Set(targets.keys()))) {
+      for await (const [dumped, documents] of source.read(new Set(withDocuments))) {
         const target = targets.get(dumped) as Target;
         if (current?.target !== target) await finish();
         // A validator may be newer than the documents.
@@ -183,8 +185,14 @@ class Restore {
     let hasRenamed = false;
     const renameAll = async (tx: Db) => {
       await this.requireEmpty(tx);
-      for (const { staging, name } of this.targets.values())
-        await tx.renameCollection(staging, name, { dropTarget: true });
+      const [targets, views] = [[...this.targets.values()], await namesIn(tx, { type: 'view' })];
+      // A view cannot be renamed, nor a collection to a view's name.
+      for (const { name, definition } of targets)
+        if (definition.isView || views.includes(name)) await tx.dropCollection(name);
+      for (const { staging, name, definition } of targets) {
+        if (definition.isView) await tx.dropCollection(staging).then(() => definition.create(callerOfDb(tx), name));
+        else await tx.renameCollection(staging, name, { dropTarget: true });
+      }
       hasRenamed = true;
     };
     if (this.adoptedVersion === undefined) return this.db.transaction(renameAll);
