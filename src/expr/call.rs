@@ -97,6 +97,13 @@ impl<'a> Call<'a> {
         self.get(position).map(present)
     }
 
+    /// The two arguments. Like the server, it reports the failure of the second if both fail.
+    #[inline]
+    pub fn both(&self) -> Result<[Option<Value<'a>>; 2]> {
+        let second = self.get(1)?;
+        Ok([self.get(0)?, second])
+    }
+
     pub fn is_true(&self, position: usize) -> Result<bool> {
         Ok(self.get(position)?.is_some_and(|value| value.is_truthy()))
     }

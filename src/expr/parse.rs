@@ -17,10 +17,10 @@ const MAX_VARIABLES: usize = 1000;
 const UNSUPPORTED: &str = "$toArray $toObject $toHashedIndexKey $createUUID $createObjectId $hash $hexHash \
     $serializeEJSON $deserializeEJSON $similarityCosine $similarityDotProduct $similarityEuclidean";
 /// The server never folds these, so they fail only for a document.
-const FAIL_LATE: &str = "$filter $map $reduce $zip $firstN $lastN $minN $maxN $sortArray $regexMatch $regexFind \
-    $regexFindAll $replaceOne $replaceAll $getField $setField $unsetField";
-/// Nor anything inside these.
-const NEVER_ENTERED: &str = "$getField $setField $unsetField";
+const FAIL_LATE: &str = "$filter $map $reduce $zip $sortArray $regexMatch $regexFind $regexFindAll $replaceOne \
+    $replaceAll";
+/// Nor these, or anything inside them.
+const NEVER_ENTERED: &str = "$getField $setField $unsetField $firstN $lastN $minN $maxN $median $percentile";
 
 pub struct Parser<'c> {
     pub context: &'c Context,
@@ -112,7 +112,7 @@ impl<'c> Parser<'c> {
             Ok(folded) => Ok(folded.unwrap_or(node)),
             // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
             Err(_) if self.context_reads > context_reads || self.defers_errors => Ok(node),
-            Err(_) if matches!(&node, Node::Call(call) if is_among(FAIL_LATE, call.operator.name)) => Ok(node),
+            Err(_) if matches!(&node, Node::Call(call) if fails_late(call.operator.name)) => Ok(node),
             Err(error) => Err(error),
         }
     }
@@ -141,6 +141,15 @@ impl<'c> Parser<'c> {
             nodes.push(spec.map_or(Ok(Node::Absent), |spec| self.parse(spec))?);
         }
         Ok(nodes)
+    }
+
+    /// If `defers`, a constant in what `parse` reads fails only when a document needs it.
+    pub fn deferring_errors<T>(&mut self, defers: bool, parse: impl FnOnce(&mut Self) -> T) -> T {
+        let outside = self.defers_errors;
+        self.defers_errors |= defers;
+        let parsed = parse(self);
+        self.defers_errors = outside;
+        parsed
     }
 
     /// Parses `spec` with more variables in scope.
@@ -235,15 +244,12 @@ impl<'c> Parser<'c> {
             _ => operators::find(name),
         };
         let Some(operator) = operator else { bail!(InvalidPipelineOperator, "unrecognized expression '{name}'") };
-        let deferred_outside = self.defers_errors;
-        self.defers_errors |= is_among(NEVER_ENTERED, name);
-        let arguments = match operator.syntax {
-            Syntax::List(least, most) => self.list(operator.name, spec, least, most)?,
-            Syntax::Named(names, codes) => self.optional(&named(name, spec, names, codes)?)?,
-            Syntax::Custom(parse) => parse(self, operator.name, spec)?,
-        };
-        self.defers_errors = deferred_outside;
-        Ok(call_node(operator, arguments))
+        let arguments = self.deferring_errors(is_among(NEVER_ENTERED, name), |parser| match operator.syntax {
+            Syntax::List(least, most) => parser.list(operator.name, spec, least, most),
+            Syntax::Named(names, codes) => parser.optional(&named(name, spec, names, codes)?),
+            Syntax::Custom(parse) => parse(parser, operator.name, spec),
+        })?;
+        Ok(call_node(operator, if name == "$sum" { terms(arguments) } else { arguments }))
     }
 
     /// See [`Syntax::List`].
@@ -260,6 +266,20 @@ impl<'c> Parser<'c> {
         }
         Ok(arguments)
     }
+}
+
+/// The server adds the terms of nested sums together, and so rounds once. A lone argument may be an array of terms.
+fn terms(arguments: Vec<Node>) -> Vec<Node> {
+    let is_list = arguments.len() > 1;
+    let spread = |node| match node {
+        Node::Call(call) if is_list && call.operator.name == "$sum" && call.arguments.len() > 1 => call.arguments,
+        other => vec![other],
+    };
+    arguments.into_iter().flat_map(spread).collect()
+}
+
+fn fails_late(operator: &str) -> bool {
+    is_among(FAIL_LATE, operator) || is_among(NEVER_ENTERED, operator)
 }
 
 fn call_node(operator: &'static Operator, arguments: Vec<Node>) -> Node {

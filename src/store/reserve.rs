@@ -45,7 +45,7 @@ impl Reserve {
 
 /// Enough for a checkpoint to move the log into pages, or for a large delete to rewrite indexes.
 fn parts_wanted(state: &State, log_bytes: usize) -> u32 {
-    let data: u64 = state.trees.iter().map(|(_, tree)| tree.bytes / 32).fold(0, u64::saturating_add);
+    let data: u64 = state.trees.iter().map(|(_, tree)| tree.bytes / 32).sum();
     LEAST_PARTS + (data.max(log_bytes as u64).min(MAX_LOG_BYTES as u64) as usize / PART_BYTES) as u32
 }
 

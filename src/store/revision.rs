@@ -19,6 +19,9 @@ const DROPPED: u64 = 0;
 const EDITED: u64 = 1;
 const WRITTEN: u64 = 2;
 
+/// Far more than a browser can store, and little enough that sums cannot overflow.
+const MAX_TREE_BYTES: u64 = 1 << 44;
+
 /// Bits for what a release must understand to use the database. None are defined yet.
 const KNOWN_FEATURES: u64 = 0;
 
@@ -162,7 +165,8 @@ fn read_change(reader: &mut Reader) -> Option<Change> {
     let tag = reader.varint().filter(|tag| *tag <= WRITTEN)?;
     let mut written = None;
     if tag == WRITTEN {
-        let (bytes, count) = (reader.varint()?, reader.varint().filter(|count| *count < MAX_COUNT)?);
+        let bytes = reader.varint().filter(|bytes| *bytes < MAX_TREE_BYTES)?;
+        let count = reader.varint().filter(|count| *count < MAX_COUNT)?;
         let root = if count > 0 { Some(Child { count, link: Link::Stored(Address::read(reader)?) }) } else { None };
         written = Some(Tree { root, bytes, written_bytes: bytes, ..Tree::default() });
     }
@@ -172,4 +176,20 @@ fn read_change(reader: &mut Reader) -> Option<Change> {
         Logged::read(&mut rest)?;
     }
     Some(Change { dropped: tag == DROPPED, written, sequence, edits: edits.to_vec() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_that_no_tree_can_have_is_damage() {
+        let is_damaged = |bytes| {
+            let changes = vec![(TreeId(16), Change::writing(&Tree { bytes, ..Tree::default() }))];
+            let encoded = Revision { changes, ..Revision::default() }.encode();
+            let stored = record::seal(Kind::Log, &encoded, 0, record::revision_key(1, 0));
+            Revision::decode_all(&[stored]).unwrap()[0].is_damaged
+        };
+        assert_eq!([1 << 30, u64::MAX].map(is_damaged), [false, true]);
+    }
 }

@@ -194,6 +194,22 @@ fn a_damaged_log_record_is_reported_and_costs_only_its_own_commit() {
 }
 
 /// The writes that sync would send after this one, and the state that it would send them from.
+#[test]
+fn a_patch_is_never_applied_to_another_version_of_its_document() {
+    let disk = Disk::new(1);
+    let engine = open(&disk);
+    let set = |change| doc! { "update": "c", "updates": [{ "q": {}, "u": { "$set": change } }] };
+    let original = doc! { "_id": 1, "a": "", "text": "long ".repeat(1000), "b": 0 };
+    disk.host.run(async {
+        ok(&engine, doc! { "insert": "c", "documents": [&original] }).await;
+        ok(&engine, set(doc! { "a": "moves what follows" })).await;
+        ok(&engine, set(doc! { "b": 1 })).await;
+        HARMS[0](&disk, &disk.keys(&[REVISION])[1]);
+        let found = support::drain(&open(&disk), doc! { "find": "c", "allowPartialResults": true }).await;
+        assert_eq!(found.unwrap(), [original]);
+    });
+}
+
 async fn unsent(engine: &Rc<Engine>, after: i32) -> (Vec<Document>, Document) {
     let reply = ok(engine, doc! { "readOutbox": 1, "seq": after }).await;
     let mut bytes = &reply.get_binary_generic("writes").unwrap()[..];

@@ -142,6 +142,21 @@ fn own_cases() -> Vec<Case> {
             doc! { "explain": { "find": "c", "filter": { "a": { "$in": [1, 2] } }, "hint": "_id_", "skip": 1 } },
         ],
         vec![
+            doc! { "create": "v", "viewOn": "c", "pipeline": [{ "$unwind": "$a" }], "collation": { "locale": "simple" } },
+            doc! { "create": "w", "viewOn": "v", "pipeline": [{ "$unionWith": { "coll": "v", "pipeline": [] } }] },
+            doc! { "find": "w", "filter": { "a": 1 }, "sort": { "a": 1 }, "projection": { "a": 1 }, "skip": 1, "limit": 2 },
+            doc! { "collMod": "v", "viewOn": "c", "pipeline": [{ "$limit": 1 }] },
+            doc! { "explain": { "count": "w", "query": { "a": 3 } } },
+            doc! { "distinct": "v", "key": "a" },
+            doc! { "listCollections": 1 },
+        ],
+        vec![
+            doc! { "create": "k", "clusteredIndex": { "key": { "_id": 1 }, "unique": true, "name": "k", "v": 2 } },
+            doc! { "insert": "k", "documents": [{ "_id": 2, "s": "long ".repeat(1000), "a": [] }, { "_id": 1 }] },
+            doc! { "update": "k", "updates": [{ "q": { "s": { "$regex": "ong l" } }, "u": { "$push": { "a": 1 } } }] },
+            doc! { "find": "k", "sort": { "$natural": -1 } },
+        ],
+        vec![
             index,
             doc! { "collMod": "c", "validator": { "a": 1 }, "index": { "name": "t", "expireAfterSeconds": 5 } },
             doc! { "collStats": "c", "scale": 2 },

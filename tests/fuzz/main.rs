@@ -38,6 +38,8 @@ const STACK_BYTES: usize = 1 << 20;
 /// A seed takes milliseconds. This only tells a hang from work, however busy the machine is.
 const HANG: Duration = Duration::from_secs(20);
 
+const MAX_FAILURES: usize = 50;
+
 static SENT: AtomicU64 = AtomicU64::new(0);
 static ACCEPTED: AtomicU64 = AtomicU64::new(0);
 
@@ -83,7 +85,8 @@ impl Target {
     }
 
     fn validate(&self) {
-        let listed = self.host.run(support::drain(&self.engine, doc! { "listCollections": 1, "nameOnly": true }));
+        let list = doc! { "listCollections": 1, "nameOnly": true, "filter": { "type": "collection" } };
+        let listed = self.host.run(support::drain(&self.engine, list));
         for collection in listed.unwrap() {
             let reply = self.host.run(support::ok(&self.engine, doc! { "validate": collection.get("name") }));
             assert_eq!(reply.get_bool("valid").ok(), Some(true), "{reply}");
@@ -132,7 +135,8 @@ fn no_seed_fails() {
     let minutes = std::env::var("SATCHEL_FUZZ_MINUTES").map(|minutes| minutes.parse::<f64>().unwrap());
     let (began, mut failed, mut slowest, mut seeds) = (ProcessTime::now(), Vec::new(), (Duration::ZERO, 0), 0);
     for seed in support::seeds("SATCHEL_FUZZ", 0..if minutes.is_ok() { u64::MAX } else { 3000 }) {
-        if minutes.as_ref().is_ok_and(|minutes| began.elapsed().as_secs_f64() > 60.0 * minutes) {
+        let is_time_up = minutes.as_ref().is_ok_and(|minutes| began.elapsed().as_secs_f64() > 60.0 * minutes);
+        if is_time_up || failed.len() == MAX_FAILURES {
             break;
         }
         // Running out of memory names no thread.

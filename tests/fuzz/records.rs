@@ -18,7 +18,7 @@ type Image = BTreeMap<Vec<u8>, Vec<u8>>;
 
 pub const BRANCH: u8 = 4;
 
-/// A root, a log, trees with branches, a value of several parts, a file and a history.
+/// A root, a log with patches, trees with branches, a value of several parts, a file and a history.
 static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     let backend = Rc::new(MemoryBackend::default());
     let run = |target: &Target, command| target.host.run(support::ok(&target.engine, command));
@@ -49,6 +49,7 @@ static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     let second = Target::new(2, backend.clone(), 64 << 20);
     run(&second, doc! { "insert": "c", "documents": [document(500)] });
     run(&second, doc! { "delete": "c", "deletes": [{ "q": { "_id": 3 }, "limit": 1 }] });
+    run(&second, doc! { "update": "c", "updates": [{ "q": { "a": 1 }, "u": { "$push": { "a": 9 } }, "multi": true }] });
     run(&second, doc! { "drop": "gone" });
     run(&second, doc! { "insert": "log", "documents": [{}] });
     let records = backend.records.borrow().clone();

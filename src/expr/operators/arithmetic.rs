@@ -1,7 +1,7 @@
 //! Exact arithmetic, rounding and bitwise operators.
 
 use crate::error::{Error, Result};
-use crate::expr::call::{ANY, Call, Evaluated, NULL, ONE, Operator, Syntax, TWO, ok, operator};
+use crate::expr::call::{ANY, Call, Evaluated, NULL, ONE, Operator, Syntax, TWO, ok, operator, present};
 use crate::value::{Decimal, DecimalParts, Number, Rounding, Value};
 use crate::{bail, error};
 
@@ -69,7 +69,7 @@ fn multiply<'a>(call: &Call<'a>) -> Evaluated<'a> {
 }
 
 fn subtract<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let (Some(a), Some(b)) = (call.present(0)?, call.present(1)?) else { return NULL };
+    let [Some(a), Some(b)] = call.both()?.map(present) else { return NULL };
     match (a, b, a.as_number(), b.as_number()) {
         (_, _, Some(a), Some(b)) => ok(a.minus(b)),
         (Value::Date(a), Value::Date(b), ..) => ok(a.checked_sub(b).ok_or_else(date_overflow)?),
@@ -84,7 +84,7 @@ fn divide<'a>(
     type_code: i32,
     zero_code: i32,
 ) -> Evaluated<'a> {
-    let (Some(a), Some(b)) = (call.present(0)?, call.present(1)?) else { return NULL };
+    let [Some(a), Some(b)] = call.both()?.map(present) else { return NULL };
     let result = operation(call.to_number(a, type_code)?, call.to_number(b, type_code)?);
     ok(result.ok_or_else(|| call.wrong(zero_code, "a divisor other than zero", b))?)
 }

@@ -44,7 +44,7 @@ fn element_at<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn index_of<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(array) = call.array(0, 40090)? else { return NULL };
-    let (wanted, range) = (call.get(1)?.unwrap_or(Value::Undefined), call.search_range([9711600, 9711601])?);
+    let (range, wanted) = (call.search_range([9711600, 9711601])?, call.get(1)?.unwrap_or(Value::Undefined));
     let mut items = array.values().enumerate().take(range.end).skip(range.start);
     ok(items.find(|&(_, item)| equal(item, wanted, call.collation())).map_or(-1, |(position, _)| position as i32))
 }
@@ -115,11 +115,15 @@ fn zip<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let mut columns = Vec::new();
     for position in (1..call.count()).step_by(2) {
         let Some(array) = call.array(position, 34468)? else { return NULL };
-        columns.push((array.iter(), call.get(position + 1)?));
+        columns.push((array.iter(), None));
     }
     let lengths = columns.iter().map(|(items, _)| items.clone().count());
+    let (shortest, longest) = (lengths.clone().min().unwrap_or(0), lengths.max().unwrap_or(0));
+    for (column, (_, default)) in columns.iter_mut().enumerate().filter(|_| shortest < longest) {
+        *default = call.get(2 * column + 2)?;
+    }
     let mut rows = Writer::array();
-    for _ in 0..if call.is_true(0)? { lengths.max() } else { lengths.min() }.unwrap_or(0) {
+    for _ in 0..if call.is_true(0)? { longest } else { shortest } {
         rows.begin_array("");
         for (items, default) in &mut columns {
             push(&mut rows, items.next().map(|item| item.value()).or(*default))?;

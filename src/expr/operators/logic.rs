@@ -32,7 +32,7 @@ pub const OPERATORS: &[Operator] = &[
 
 /// Missing sorts as undefined does: below null.
 fn order(call: &Call) -> Result<Ordering> {
-    let (a, b) = (call.get(0)?, call.get(1)?);
+    let [a, b] = call.both()?;
     Ok(compare(a.unwrap_or(Value::Undefined), b.unwrap_or(Value::Undefined), call.collation()))
 }
 
@@ -69,11 +69,14 @@ fn parse_switch(parser: &mut Parser, name: &'static str, spec: Value) -> Result<
     if branches.is_empty() {
         bail!(Location(40068), "$switch needs at least one branch");
     }
-    let mut specs = vec![parts[0]];
+    let (mut nodes, mut is_decided) = (parser.optional(&parts[..1])?, false);
     for branch in branches.values() {
-        specs.extend(named("a branch of $switch", branch, "case then", &[40062, 40063, 40064, 40065])?);
+        let specs = named("a branch of $switch", branch, "case then", &[40062, 40063, 40064, 40065])?;
+        let parsed = parser.deferring_errors(is_decided, |parser| parser.optional(&specs))?;
+        is_decided |= parsed[0].as_constant().flatten().is_some_and(|case| case.is_truthy());
+        nodes.extend(parsed);
     }
-    parser.optional(&specs)
+    Ok(nodes)
 }
 
 fn switch<'a>(call: &Call<'a>) -> Evaluated<'a> {

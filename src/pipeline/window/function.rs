@@ -194,6 +194,11 @@ impl Function {
         };
         match kind {
             Kind::Aggregate(aggregate) => {
+                let window = narrowed(window, aggregate)?;
+                // The server fails for a document's input even if no result depends on it.
+                if !window.contains(&position) && !matches!(aggregate.operator, "$first" | "$last") {
+                    aggregate.input.evaluate(partition[position].doc.as_doc(), &partition[position].meta, arena)?;
+                }
                 let feed = |accumulator: &mut Accumulator, position: usize| {
                     aggregate.feed(
                         accumulator,
@@ -202,7 +207,7 @@ impl Function {
                         &Arena::new(),
                     )
                 };
-                accumulate(narrowed(window, aggregate)?, aggregate.start(Value::Null)?, &feed)
+                accumulate(window, aggregate.start(Value::Null)?, &feed)
             }
             Kind::Covariance { is_sample } => {
                 accumulate(window, Accumulator::covariance(*is_sample), &|sums, position| {
