@@ -40,8 +40,10 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         has_ended = run.each(call.env(&before), &mut add).await?;
         for doc in batch.finish().as_doc().values().filter_map(|doc| doc.as_doc()) {
             match store(call, &mut writer, merge.as_ref(), doc).await {
-                // In one batch of a `$merge`, the server reports any other failure in preference.
-                Err(error) if error.code() == Code::DuplicateKey && merge.is_some() => {
+                Err(error)
+                    if error.code() == Code::DuplicateKey
+                        && merge.as_ref().is_some_and(Merge::reports_duplicates_last) =>
+                {
                     _ = duplicate.get_or_insert(error)
                 }
                 outcome => outcome?,
@@ -142,6 +144,11 @@ impl<'a> Merge<'a> {
         let (into, on) = (parts[0].unwrap_or(Value::Null), names.into_iter().map(path).collect::<Result<_>>()?);
         let merge = Merge { into: target(call, into, 51178)?, on, when_matched, when_not_matched, variables, context };
         merge.update(None).map(|_| merge)
+    }
+
+    /// In these modes the server inserts a whole batch first, and then looks into the duplicates.
+    fn reports_duplicates_last(&self) -> bool {
+        self.when_not_matched == "insert" && self.when_matched.as_str().is_some_and(|mode| mode != "fail")
     }
 
     fn check_unique(&self, collection: &Collection) -> Result<()> {

@@ -59,10 +59,17 @@ fn narrowed(total: Number, only_ints: bool) -> Number {
 }
 
 fn multiply<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let (mut product, mut only_ints) = (Number::Int32(1), true);
+    // The server multiplies as doubles alongside, and goes on with that product once the exact one will not do.
+    let (mut product, mut as_doubles, mut only_ints) = (Number::Int32(1), 1.0, true);
     for position in 0..call.count() {
         let Some(number) = call.number(position, 14)? else { return NULL };
         product = product.times(number);
+        if !matches!(product, Number::Decimal(_)) {
+            as_doubles *= number.to_f64();
+        }
+        if let Number::Double(rounded) = &mut product {
+            *rounded = as_doubles;
+        }
         only_ints &= matches!(number, Number::Int32(_));
     }
     ok(narrowed(product, only_ints))
