@@ -37,7 +37,7 @@ impl<'a> Entries<'a> {
                 for key in keys.iter() {
                     entry.clear();
                     entry.extend_from_slice(key);
-                    entry.extend_from_slice(id);
+                    entry.extend_from_slice(&RecordId::ending(id).0);
                     sorter.push(&entry, &[])?;
                 }
                 view.pace(1 + keys.len() + bytes.len() / 4096).await?;

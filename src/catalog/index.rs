@@ -156,7 +156,7 @@ impl Index {
 
     /// Whether two entries of an index differ only in their record ids.
     pub fn have_same_key(entry: &[u8], other: &[u8]) -> bool {
-        entry.len() == other.len() && other.starts_with(&entry[..entry.len() - RecordId::LEN])
+        entry.len() == other.len() && other.starts_with(&entry[..entry.len().saturating_sub(RecordId::LEN)])
     }
 
     /// Replaces `keys` with those of `doc`.

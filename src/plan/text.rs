@@ -100,7 +100,8 @@ impl Scored {
                     if !admits_new && tallies.get(&number).is_none_or(|tally| tally.tokens < round) {
                         continue;
                     }
-                    let posting = entry.get(self.prefix.len()..entry.len() - RecordId::LEN).and_then(Posting::read);
+                    let posting =
+                        entry.get(self.prefix.len()..entry.len().saturating_sub(RecordId::LEN)).and_then(Posting::read);
                     let Some((score, length)) = posting.and_then(|p| Some((p.score(is_search)?, p.token.len()))) else {
                         continue;
                     };

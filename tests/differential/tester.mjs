@@ -26,8 +26,8 @@ const OTHER_WAYS = [
 
 function withoutIndexes({ command, ...rest }) {
   const hinted = (fields) => ({ ...fields, hint: { $natural: 1 } });
-  if (command.deletes) return { ...rest, command: { ...command, deletes: command.deletes.map(hinted) } };
-  return { ...rest, command: command.updates ? command : hinted(command) };
+  const list = ['updates', 'deletes'].find((name) => command[name]);
+  return { ...rest, command: list ? { ...command, [list]: command[list].map(hinted) } : hinted(command) };
 }
 
 /** The same values, but the optimizer cannot see that they are constant, and so cannot reorder or drop anything. */
@@ -36,7 +36,9 @@ function withoutConstants(value) {
     return { $cond: [{ $gte: [{ $rand: {} }, 0] }, value, null] };
   if (Array.isArray(value)) return value.map(withoutConstants);
   if (value?.constructor !== Object) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withoutConstants(inner)]));
+  const marked =
+    typeof value.dateString === 'string' ? { ...value, dateString: { $literal: value.dateString } } : value;
+  return Object.fromEntries(Object.entries(marked).map(([name, inner]) => [name, withoutConstants(inner)]));
 }
 
 /** `$redact` needs every field, so mongod cannot drop any from the documents that reach a sort. */

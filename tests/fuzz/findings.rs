@@ -50,6 +50,12 @@ fn a_capped_collection_whose_oldest_document_cannot_be_found_does_not_evict_for_
 }
 
 #[test]
+fn an_index_is_built_over_a_document_whose_key_is_too_short() {
+    let target = forged(&[doc! { "insert": "c", "documents": [{}] }], |pages| _ = pages[0].1.splice(..7, [0]));
+    assert_eq!(code(&target, doc! { "createIndexes": "c", "indexes": [{ "key": { "a": 1 }, "name": "a" }] }), 0);
+}
+
+#[test]
 fn a_leaf_is_not_merged_with_a_branch() {
     let documents: Vec<_> = (0..150).map(|id| doc! { "_id": id, "text": "x".repeat(1000) }).collect();
     let target = forged(&[doc! { "insert": "c", "documents": documents }], |pages| {

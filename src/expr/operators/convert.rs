@@ -192,9 +192,9 @@ fn to_number(input: Value, target: &Target) -> Option<Number> {
     }
 }
 
-/// Whether `after` did not overflow to infinity or underflow to zero.
+/// Whether `after` did not overflow to infinity or lose digits by being too near zero.
 fn keeps_size(before: Number, after: Number) -> bool {
-    before.compare(after).is_eq() || !after.is_zero() && !after.to_f64().is_infinite()
+    before.compare(after).is_eq() || after.to_f64().is_normal()
 }
 
 fn parse_fraction(text: &str, kind: Type) -> Option<Number> {

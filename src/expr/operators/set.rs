@@ -17,16 +17,21 @@ pub const OPERATORS: &[Operator] = &[
     operator("$anyElementTrue", ONE, |call| ok(call.required_array(0, 17041)?.values().any(|item| item.is_truthy()))),
 ];
 
-fn members(call: &Call, array: Doc) -> Numbering {
+fn members<'a>(call: &Call, items: impl Iterator<Item = Value<'a>>) -> Numbering {
     let mut members = Numbering::default();
-    for item in array.values() {
+    for item in items {
         members.add(item, call.collation());
     }
     members
 }
 
+fn distinct<'a>(call: &Call, array: Doc<'a>) -> Vec<Value<'a>> {
+    let mut seen = Numbering::default();
+    array.values().filter(|item| seen.add(*item, call.collation()).1).collect()
+}
+
 fn is_subset(call: &Call, part: Doc, whole: Doc) -> bool {
-    let whole = members(call, whole);
+    let whole = members(call, whole.values());
     part.values().all(|item| whole.find(item, call.collation()).is_some())
 }
 
@@ -53,14 +58,22 @@ fn union<'a>(call: &Call<'a>) -> Evaluated<'a> {
 
 fn intersection<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(arrays) = all_arrays(call, 17047)? else { return NULL };
-    let others: Vec<Numbering> = arrays.iter().skip(1).map(|&array| members(call, array)).collect();
-    let is_shared = |item: &Value| others.iter().all(|other| other.find(*item, call.collation()).is_some());
-    sorted_set(call, &mut arrays.first().unwrap_or(&Doc::EMPTY).values().filter(is_shared))
+    let mut shared = distinct(call, arrays.first().copied().unwrap_or(Doc::EMPTY));
+    for array in arrays.into_iter().skip(1) {
+        // Of equal values, such as 1 and 1.0, the server keeps that of the smaller set.
+        let mut other = distinct(call, array);
+        if other.len() < shared.len() {
+            std::mem::swap(&mut shared, &mut other);
+        }
+        let other = members(call, other.into_iter());
+        shared.retain(|item| other.find(*item, call.collation()).is_some());
+    }
+    sorted_set(call, &mut shared.into_iter())
 }
 
 fn difference<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let (Some(whole), Some(part)) = (call.present(0)?, call.present(1)?) else { return NULL };
-    let (whole, mut seen) = (call.to_array(whole, 17048)?, members(call, call.to_array(part, 17049)?));
+    let (whole, mut seen) = (call.to_array(whole, 17048)?, members(call, call.to_array(part, 17049)?.values()));
     call.arena().array_of(&mut whole.values().filter(|&item| seen.add(item, call.collation()).1))
 }
 

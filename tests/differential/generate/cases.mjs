@@ -132,12 +132,18 @@ function write(world) {
   return { kind: Object.keys(command)[0], command, writes: true, anyFieldOrder, atomic: 'fields' in command };
 }
 
+/** The top-level fields that a stage sets or may leave missing. The result of a join, `j`, is never missing. */
+function computedBy(stage) {
+  const unwound = stage?.$unwind?.preserveNullAndEmptyArrays ? [stage.$unwind.path.slice(1)] : [];
+  const inFacets = Object.values(stage?.$facet ?? {}).flatMap((stages) => stages.flatMap(computedBy));
+  const paths = [...Object.keys(stage?.$set ?? stage?.$addFields ?? {}), ...unwound, ...inFacets];
+  return [...new Set(paths.map((path) => path.split('.')[0]))].filter((name) => name !== 'j');
+}
+
 /** Whether it sets a field that it has just computed. mongod keeps the place of one that came out missing. */
 function refills(value) {
   if (Array.isArray(value)) {
-    const setBy = (stage) => Object.keys(stage?.$set ?? stage?.$addFields ?? {}).map((path) => path.split('.')[0]);
-    // The result of a join, `j`, is never missing.
-    const names = value.flatMap((stage) => [...new Set(setBy(stage))]).filter((name) => name !== 'j');
+    const names = value.flatMap(computedBy);
     if (new Set(names).size < names.length) return true;
   } else if (value?.constructor !== Object) return false;
   return value.$setField?.input?.[value.$setField.field] !== undefined || Object.values(value).some(refills);
