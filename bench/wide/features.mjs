@@ -126,7 +126,7 @@ function* tinyFiles(db, count) {
 export async function timeFeatures({ count, options, encrypted, tenIndexes }, openDatabase = open) {
   const usages = ['encrypt', 'decrypt'];
   const key = encrypted ? await crypto.subtle.generateKey({ name: 'AES-GCM', length: 256 }, false, usages) : undefined;
-  const db = await openDatabase('wide', { writeConcern: { j: false }, key, ...options }).ready();
+  const db = await openDatabase('wide', { writeConcern: { j: false }, ...(key && { key }), ...options }).ready();
   const timings = [];
   for (const rows of [onOrders(db, count, tenIndexes), singles(db, count), tinyFiles(db, Math.ceil(count / 10))]) {
     for (const [title, work] of rows) {

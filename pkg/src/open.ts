@@ -52,7 +52,13 @@ export const opener =
     if (!isWorkerOption(worker)) {
       throw new MongoInvalidArgumentError("'worker' must be a boolean, a Worker or a function that makes one");
     }
-    const engine = connectLocal(platform, { ...place, cacheBytes, worker }, secretOption(passphrase, key));
+    const secret = secretOption(passphrase, key);
+    if (!secret && options && ('passphrase' in options || 'key' in options)) {
+      throw new MongoInvalidArgumentError(
+        "the 'passphrase' or 'key' is undefined; leave it out to store data unencrypted",
+      );
+    }
+    const engine = connectLocal(platform, { ...place, cacheBytes, worker }, secret);
     return new Db(new Caller(connectionWithSchema(name, engine, { collections, migrations }, settings), settings));
   };
 

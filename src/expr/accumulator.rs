@@ -4,9 +4,11 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::ENTRY_OVERHEAD;
 use super::arena::Arena;
 use super::call::{Evaluated, NULL, ok, present, wrong};
-use super::ranking::{ENTRY_OVERHEAD, Fields, Numbering, Ranking};
+use super::numbering::{Fields, Numbering};
+use super::ranking::Ranking;
 use super::sum::{Moments, Sum};
 use crate::error::Result;
 use crate::value::{Collation, Number, Value, ValueBuf, compare, key};

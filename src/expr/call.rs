@@ -97,6 +97,15 @@ impl<'a> Call<'a> {
         self.get(position).map(present)
     }
 
+    /// The first arguments, for an operator that looks at none until all have been evaluated.
+    pub fn all<const N: usize>(&self) -> Result<[Option<Value<'a>>; N]> {
+        let mut values = [None; N];
+        for (position, value) in values.iter_mut().enumerate() {
+            *value = self.get(position)?;
+        }
+        Ok(values)
+    }
+
     /// The two arguments. Like the server, it reports the failure of the second if both fail.
     #[inline]
     pub fn both(&self) -> Result<[Option<Value<'a>>; 2]> {

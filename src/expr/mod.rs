@@ -10,6 +10,7 @@ mod arena;
 pub mod calendar;
 mod call;
 mod node;
+pub mod numbering;
 mod operators;
 mod parse;
 pub mod ranking;
@@ -25,6 +26,9 @@ pub use self::parse::{check_field_name, check_variable_name, field_path, named};
 use crate::context::Context;
 use crate::error::Result;
 use crate::value::{Doc, DocBuf, Element, Path, Value, Writer};
+
+/// What an entry costs beyond its bytes, for memory budgets.
+pub const ENTRY_OVERHEAD: usize = 48;
 
 /// What `$meta` reads: facts about a document that are not in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::arena::Arena;
 use super::call::{Operator, Syntax, wrong};
 use super::node::{CallNode, Node, Scope, Source, follow};
-use super::ranking::Numbering;
+use super::numbering::Numbering;
 use super::{Meta, Reads, operators};
 use crate::bail;
 use crate::context::Context;

@@ -7,7 +7,7 @@ use super::run::{Env, Next, Released, Stage};
 use super::{Pipeline, Step, paths};
 use crate::context::Context;
 use crate::error::Result;
-use crate::expr::ranking::Numbering;
+use crate::expr::numbering::Numbering;
 use crate::expr::{Arena, Expr, Meta, Reads, field_path, named, wrong};
 use crate::plan::Flow;
 use crate::query::{Filter, distinct_values};

@@ -8,8 +8,8 @@ use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::accumulator::{Accumulator, count_argument, fractions};
-use crate::expr::ranking::{ENTRY_OVERHEAD, Numbering};
-use crate::expr::{Arena, Expr, Meta, Reads, check_depth, check_size, named, wrong};
+use crate::expr::numbering::Numbering;
+use crate::expr::{Arena, ENTRY_OVERHEAD, Expr, Meta, Reads, check_depth, check_size, named, wrong};
 use crate::plan::Flow;
 use crate::query::Sort;
 use crate::value::{Collation, Doc, DocBuf, Number, Value, ValueBuf, Writer};
@@ -86,10 +86,15 @@ impl Aggregate {
 
     #[inline]
     pub fn feed(&self, accumulator: &mut Accumulator, doc: Doc, meta: &Meta, arena: &Arena) -> Result<()> {
-        if accumulator.is_settled() {
+        // The server's `$firstN`, unlike its `$first`, still fails for an input that it does not need.
+        let is_settled = accumulator.is_settled();
+        if is_settled && self.n.is_none() {
             return Ok(());
         }
         let value = self.input.evaluate(doc, meta, arena)?;
+        if is_settled {
+            return Ok(());
+        }
         let Some(sort) = &self.sort else { return accumulator.add(value, self.collation) };
         let mut key = Vec::new();
         sort.write_key_with(doc, meta, &mut key)?;

@@ -9,8 +9,10 @@ use super::{Pipeline, Step, optimize, paths};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
-use crate::expr::ranking::{ENTRY_OVERHEAD, Numbering};
-use crate::expr::{Arena, Expr, Meta, Reads, check_size, check_variable_name, field_path, named, set_variable};
+use crate::expr::numbering::Numbering;
+use crate::expr::{
+    Arena, ENTRY_OVERHEAD, Expr, Meta, Reads, check_size, check_variable_name, field_path, named, set_variable,
+};
 use crate::plan::Flow;
 use crate::query::{Filter, distinct_values};
 use crate::value::{Doc, DocBuf, Fields, Path, Value, Writer};

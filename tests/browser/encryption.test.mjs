@@ -5,7 +5,8 @@ const { tabs, another } = await sharedBrowser();
 
 /** Opens with a passphrase, the key of a seed or nothing. Gives the ids in `c`, or the name of the error. */
 async function tryWith({ open, name, keyFrom }, secret) {
-  const options = typeof secret === 'number' ? { key: await keyFrom(secret) } : { passphrase: secret ?? undefined };
+  const options =
+    typeof secret === 'number' ? { key: await keyFrom(secret) } : secret == null ? {} : { passphrase: secret };
   const db = open(name, options);
   return db
     .collection('c')

@@ -8,7 +8,7 @@ test('an engine in a worker shares the database with other tabs, with a key, liv
   const connect = async ({ open }, worker) => {
     if (worker) WebAssembly.instantiate = () => Promise.reject(new Error('the page must run no engine'));
     const key = await crypto.subtle.importKey('raw', new Uint8Array(32), 'AES-GCM', false, ['encrypt', 'decrypt']);
-    globalThis.db = await open('shop', { worker, key }).ready();
+    globalThis.db = await open('shop', { worker, ...(key && { key }) }).ready();
   };
   await first.run(connect, true);
   await second.run(connect, false);

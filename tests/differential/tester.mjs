@@ -36,9 +36,7 @@ function withoutConstants(value) {
     return { $cond: [{ $gte: [{ $rand: {} }, 0] }, value, null] };
   if (Array.isArray(value)) return value.map(withoutConstants);
   if (value?.constructor !== Object) return value;
-  const marked =
-    typeof value.dateString === 'string' ? { ...value, dateString: { $literal: value.dateString } } : value;
-  return Object.fromEntries(Object.entries(marked).map(([name, inner]) => [name, withoutConstants(inner)]));
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, withoutConstants(inner)]));
 }
 
 /** `$redact` needs every field, so mongod cannot drop any from the documents that reach a sort. */

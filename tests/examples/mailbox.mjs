@@ -2,20 +2,12 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { root } from '../../scripts/setup.mjs';
+import { until } from '../support/until.mjs';
 
 const PATIENCE_MS = 60_000;
 const DESKTOP = { width: 1280, height: 800 };
 export const PHONE = { width: 375, height: 740 };
-
-async function until(condition) {
-  const deadline = Date.now() + PATIENCE_MS;
-  while (!(await condition())) {
-    assert.ok(Date.now() < deadline, `still false: ${condition}`);
-    await sleep(100);
-  }
-}
 
 /** Checks a view for accessibility and for sideways scrolling, wide in the light and narrow in the dark. */
 async function inspect(page, name) {

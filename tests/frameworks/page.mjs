@@ -3,6 +3,7 @@ import { createElement, StrictMode } from 'react';
 import { flushSync } from 'react-dom';
 import { createRoot } from 'react-dom/client';
 import { open } from 'satcheldb';
+import { until } from '../support/until.mjs';
 
 export { Activity, createElement as h } from 'react';
 export { hydrateRoot } from 'react-dom/client';
@@ -14,17 +15,10 @@ export * as svelte from 'svelte';
 export * as vue from 'vue';
 export * as vueServer from 'vue/server-renderer';
 export { default as Notes } from './Notes.svelte';
+export { until };
 
 export const freshDb = () => open(crypto.randomUUID());
 export const container = () => document.body.appendChild(document.createElement('div'));
-
-export async function until(condition) {
-  const deadline = Date.now() + 30_000;
-  while (!condition()) {
-    if (Date.now() > deadline) throw new Error(`still false: ${condition}`);
-    await new Promise((resolve) => setTimeout(resolve, 2));
-  }
-}
 
 /** Calls a hook in a component under StrictMode, and keeps what each render had. */
 export function mountHook(useHook, props, wrap = (element) => element) {

@@ -137,3 +137,8 @@ test('a TTL index hides what has expired, and does not keep Node alive', () => {
     console.log((await c.distinct('_id')).join());`;
   assert.equal(inNewProcess(source), 'new\n');
 });
+
+test('a secret that is undefined is refused, not taken for none', () => {
+  for (const option of ['passphrase', 'key'])
+    assert.throws(() => open('secret', { storage: 'memory', [option]: undefined }), /is undefined; leave it out/);
+});

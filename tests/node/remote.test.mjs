@@ -5,6 +5,7 @@ import { describe, test } from 'node:test';
 import { Worker } from 'node:worker_threads';
 import { GridFSBucket, MongoServerError, open } from 'satcheldb';
 import { connect, MongoNetworkError, serve } from 'satcheldb/remote';
+import { until } from '../support/until.mjs';
 import { freshDb, numbered } from './support.mjs';
 
 /** Two ends like Electron's MessagePortMain: events with `data`, nothing before `start()`, no Blobs, no transfers. */
@@ -31,10 +32,6 @@ function overPorts(t, { port1, port2 }, db = freshDb(t)) {
   const stop = serve(db, port1);
   t.after(() => port1.close());
   return { db, remote: connect(port2), stop };
-}
-
-async function until(condition) {
-  while (!(await condition())) await new Promise(setImmediate);
 }
 
 const WAYS = {

@@ -42,7 +42,7 @@ async function newPassphrase(terminal: Terminal): Promise<string> {
 }
 
 async function connect(path: string, passphrase: string | undefined, terminal: Terminal): Promise<Opened> {
-  const db = open(nameOf(path), { path, passphrase });
+  const db = open(nameOf(path), { path, ...(passphrase !== undefined && { passphrase }) });
   try {
     return { db: await db.ready(), isEncrypted: passphrase !== undefined };
   } catch (error) {

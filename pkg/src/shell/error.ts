@@ -42,12 +42,3 @@ export function describe(thrown: unknown): string {
   const details = errInfo ? `\nAdditional information: ${format(errInfo)}` : '';
   return `${name}${codeName ? `[${codeName}]` : ''}: ${message}${details}`;
 }
-
-/** Stops typed code. No `catch` in that code can hold it. */
-export class Interrupted extends Error {
-  override readonly name = 'Interrupted';
-
-  constructor() {
-    super('stopped on request; writes that had finished are kept');
-  }
-}

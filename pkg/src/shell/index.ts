@@ -2,8 +2,9 @@
 
 export type { Completion, Completions } from './complete.js';
 export { Cursor, type Origin } from './cursor.js';
-export { Interrupted, ShellError } from './error.js';
+export { ShellError } from './error.js';
 export { type FormatOptions, format, literal, tojson } from './format.js';
+export { Interrupted } from './interrupted.js';
 export { isUnfinished } from './parse.js';
 export { errorAt, Shell, type ShellOptions, type Step } from './shell.js';
 export { isPlain, mapLeaves, toExtendedJson } from './values.js';

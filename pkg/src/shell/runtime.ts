@@ -5,7 +5,7 @@
 // its caller waits for in turn. A caller that could not do that, such as JavaScript itself calling `toString`, never
 // gets one: there the function runs without pauses, and the database refuses it.
 
-import { Interrupted } from './error.js';
+import { Interrupted } from './interrupted.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: typed code has no types
 export type Any = any;

@@ -186,11 +186,9 @@ fn add<'a>(call: &Call<'a>, sign: i64) -> Evaluated<'a> {
 }
 
 fn difference<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let (Some(unit), Some(zone), Some(start), Some(end)) =
-        (unit(call, 2)?, zone(call, 3)?, call.present(0)?, call.present(1)?)
-    else {
-        return NULL;
-    };
+    let Some(start) = call.present(0)? else { return NULL };
+    let Some(end) = call.present(1)? else { return NULL };
+    let (Some(unit), Some(zone)) = (unit(call, 2)?, zone(call, 3)?) else { return NULL };
     let Some(week_start) = start_of_week(call, unit)? else { return NULL };
     ok(unit.difference(instant(call, start, 5166307)?, instant(call, end, 5166307)?, zone, week_start)?)
 }

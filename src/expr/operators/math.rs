@@ -94,7 +94,8 @@ fn operands(call: &Call, codes: [i32; 2]) -> Result<Option<(Number, Number)>> {
 }
 
 fn atan2<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let Some((y, x)) = operands(call, [51044, 51045])? else { return NULL };
+    let Some(y) = call.number(0, 51044)? else { return NULL };
+    let Some(x) = call.number(1, 51045)? else { return NULL };
     ok(binary(y, x, y.to_f64().atan2(x.to_f64()), Decimal::atan2))
 }
 

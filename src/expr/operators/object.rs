@@ -4,8 +4,8 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::call::{Call, Evaluated, NULL, ONE, Operator, Syntax, ok, operator, present, wrong};
 use crate::expr::node::{Node, within_depth};
+use crate::expr::numbering::Fields;
 use crate::expr::parse::{Parser, named};
-use crate::expr::ranking::Fields;
 use crate::value::{Doc, Value, Writer};
 
 pub const OPERATORS: &[Operator] = &[

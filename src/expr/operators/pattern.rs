@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::bail;
 use crate::error::{Code, Error, Result};
 use crate::expr::arena::{check_size, push};
-use crate::expr::call::{Call, Evaluated, NULL, Operator, Syntax, TWO, ok, operator};
+use crate::expr::call::{Call, Evaluated, NULL, Operator, Syntax, TWO, ok, operator, present};
 use crate::regex::Regex;
 use crate::value::{Value, Writer};
 
@@ -113,9 +113,12 @@ fn occurrences<'a>(
 }
 
 fn replace<'a>(call: &Call<'a>, limit: usize) -> Evaluated<'a> {
-    let text = call.string(0, 10503904)?;
-    let found = call.present(1)?.map(|wanted| occurrences(call, text.unwrap_or_default(), wanted, 10503903));
-    let (Some(text), Some(found), Some(replacement)) = (text, found.transpose()?, call.string(2, 10503902)?) else {
+    let [text, wanted, replacement] = call.all()?.map(present);
+    let string = |value: Value<'a>, code| value.as_str().ok_or_else(|| call.wrong(code, "a string", value));
+    let text = text.map(|text| string(text, 10503904)).transpose()?;
+    let found = wanted.map(|wanted| occurrences(call, text.unwrap_or_default(), wanted, 10503903)).transpose()?;
+    let replacement = replacement.map(|replacement| string(replacement, 10503902)).transpose()?;
+    let (Some(text), Some(found), Some(replacement)) = (text, found, replacement) else {
         return NULL;
     };
     let (mut result, mut copied) = (String::new(), 0);

@@ -2,7 +2,8 @@
 
 use crate::error::Result;
 use crate::expr::call::{ANY, Call, Evaluated, NULL, ONE, Operator, Syntax, TWO, ok, operator};
-use crate::expr::ranking::{Numbering, Ranking};
+use crate::expr::numbering::Numbering;
+use crate::expr::ranking::Ranking;
 use crate::value::{Doc, Value, key};
 
 pub const OPERATORS: &[Operator] = &[

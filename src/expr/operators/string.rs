@@ -16,10 +16,11 @@ const SPACES: &str = "\0\t\n\x0B\x0C\r \u{A0}\u{1680}";
 
 pub const OPERATORS: &[Operator] = &[
     operator("$concat", ANY, concat),
-    operator("$toLower", ONE, |call| call.arena().string(coerced(call, 0)?.to_ascii_lowercase())),
-    operator("$toUpper", ONE, |call| call.arena().string(coerced(call, 0)?.to_ascii_uppercase())),
+    operator("$toLower", ONE, |call| call.arena().string(coerced(call, call.get(0)?)?.to_ascii_lowercase())),
+    operator("$toUpper", ONE, |call| call.arena().string(coerced(call, call.get(0)?)?.to_ascii_uppercase())),
     operator("$strcasecmp", TWO, |call| {
-        ok(coerced(call, 0)?.to_ascii_uppercase().cmp(&coerced(call, 1)?.to_ascii_uppercase()) as i32)
+        let [a, b] = call.all()?;
+        ok(coerced(call, a)?.to_ascii_uppercase().cmp(&coerced(call, b)?.to_ascii_uppercase()) as i32)
     }),
     operator("$strLenBytes", ONE, |call| ok(call.required_string(0, 34473)?.len())),
     operator("$strLenCP", ONE, |call| ok(call.required_string(0, 34471)?.chars().count())),
@@ -33,8 +34,8 @@ pub const OPERATORS: &[Operator] = &[
     operator("$rtrim", TRIM, trim),
 ];
 
-fn coerced<'a>(call: &Call<'a>, position: usize) -> Result<Cow<'a, str>> {
-    let value = call.get(position)?.unwrap_or(Value::Null);
+fn coerced<'a>(call: &Call<'a>, value: Option<Value<'a>>) -> Result<Cow<'a, str>> {
+    let value = value.unwrap_or(Value::Null);
     coerce_to_string(value).ok_or_else(|| call.wrong(16007, "a string", value))
 }
 
@@ -61,15 +62,15 @@ fn part<'a>(call: &Call<'a>, text: Cow<'a, str>, start: usize, end: usize) -> Ev
 }
 
 fn substring_of_bytes<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let text = coerced(call, 0)?;
-    let whole = |position, code| {
-        let value = call.get(position)?;
+    let [text, start, length] = call.all()?;
+    let text = coerced(call, text)?;
+    let whole = |value: Option<Value<'a>>, code| {
         let number = value.and_then(|value| value.as_number()).ok_or_else(|| call.wrong(code, "a number", value))?;
         // The server is lenient only with decimals.
         let whole = number.to_truncated_i64().or(matches!(number, Number::Decimal(_)).then_some(i64::MIN));
         whole.ok_or_else(|| call.wrong(31109, "a number that fits a long", value))
     };
-    let (start, length) = (whole(1, 16034)?, whole(2, 16035)?);
+    let (start, length) = (whole(start, 16034)?, whole(length, 16035)?);
     if start < 0 {
         return Err(error!(Location(50752), "{} needs a start that is not negative", call.name()));
     }
@@ -83,8 +84,9 @@ fn byte_offset(text: &str, position: usize) -> Option<usize> {
 }
 
 fn substring_of_chars<'a>(call: &Call<'a>) -> Evaluated<'a> {
-    let text = coerced(call, 0)?;
-    let (start, length) = (call.to_int(call.get(1)?, [34450, 34451])?, call.to_int(call.get(2)?, [34452, 34453])?);
+    let [text, start, length] = call.all()?;
+    let text = coerced(call, text)?;
+    let (start, length) = (call.to_int(start, [34450, 34451])?, call.to_int(length, [34452, 34453])?);
     if start < 0 || length < 0 {
         bail!(Location(if length < 0 { 34454 } else { 34455 }), "$substrCP needs numbers that are not negative");
     }

@@ -1,15 +1,6 @@
-const PATIENCE_MS = 60_000;
+export { until } from '../../support/until.mjs';
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-/** Waits until `check` gives something truthy, and gives that. */
-export async function until(check) {
-  for (const start = Date.now(); Date.now() - start < PATIENCE_MS; await sleep(10)) {
-    const result = await check();
-    if (result) return result;
-  }
-  throw new Error(`never true: ${check}`);
-}
 
 /** What a promise rejects with, as plain data; null if it resolves. */
 export const failure = (promise) =>

@@ -3,6 +3,8 @@
 //! Its commit is one write like any other, which makes the same changes on the newest state. If a document, unique
 //! key or collection that it wrote has been changed by someone else, that write fails with `WriteConflict`.
 
+mod apply;
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -10,15 +12,15 @@ use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 use rustc_hash::FxHashMap;
 
-use super::call::{Call, where_equal};
+use self::apply::apply;
+use super::call::Call;
 use super::dispatch::{Handler, Write};
 use super::engine::Request;
-use super::statements::find_targets;
 use super::{Engine, Reply};
-use crate::catalog::{Collection, CollectionWriter, Record, Version, Written, outbox};
+use crate::catalog::{Collection, Written};
 use crate::error::{Code, Error, Result};
 use crate::store::{Draft, Freshness, View};
-use crate::value::{Doc, DocBuf, Fields, Writer};
+use crate::value::{Fields, Writer};
 use crate::{bail, error};
 
 /// A transaction's changes stay in memory until it commits, as pages and as its write set.
@@ -70,10 +72,6 @@ fn key(command: Fields) -> Result<Key> {
 
 fn transient(error: Error) -> Error {
     error.with_label("TransientTransactionError")
-}
-
-fn conflict(what: std::fmt::Arguments) -> Error {
-    transient(error!(WriteConflict, "{what} was changed by another write after this transaction began; run it again"))
 }
 
 fn not_open() -> Error {
@@ -238,94 +236,6 @@ async fn named_collections(call: &Call<'_>, view: &View) -> Result<Vec<String>> 
         "create" | "createIndexes" | "reIndex" | "putFilePart" | "abortUpload" => Vec::new(),
         other => bail!(OperationNotSupportedInTransaction, "{other} cannot run in a transaction"),
     })
-}
-
-/// Checks that a collection is what the transaction saw, apart from its documents.
-/// One that the transaction itself made has another uuid each time, and may have been made by someone else meanwhile.
-fn check_unchanged(name: &str, saw: Option<&Collection>, now: Option<&Collection>, is_own: bool) -> Result<()> {
-    let is_same = match (saw, now) {
-        (Some(_), Some(_)) if is_own => true,
-        (Some(saw), Some(now)) => saw.uuid == now.uuid && saw.is_defined_like(now),
-        (saw, now) => saw.is_none() && now.is_none(),
-    };
-    if is_same { Ok(()) } else { Err(conflict(format_args!("the collection '{name}'"))) }
-}
-
-/// The write that commits a transaction.
-async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    let transaction = call.engine.transactions.0.borrow().get(&key(call.fields)?).cloned().ok_or_else(not_open)?;
-    let steps = transaction.steps.take();
-    let outcome = apply_steps(call, draft, &transaction, &steps).await;
-    // This write runs again if its commit loses to another tab.
-    transaction.steps.replace(steps);
-    if outcome.is_err() {
-        call.engine.store.linger();
-    }
-    outcome.map(|()| Writer::new()).map_err(|error| match error.code() {
-        Code::DuplicateKey | Code::NamespaceExists => {
-            transient(error!(WriteConflict, "another write came first: {error}"))
-        }
-        _ => error,
-    })
-}
-
-async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
-    super::migration::admit(call, draft).await?;
-    let is_own = |collection: &Collection| collection.tree.0 >= transaction.first_own_tree.get();
-    let unsent = outbox::Mark::new(draft);
-    for step in steps {
-        match step {
-            Step::Documents(all) => {
-                for written in all.chunk_by(|a, b| a.collection.tree == b.collection.tree) {
-                    let saw = &*written[0].collection;
-                    let now = match is_own(saw) {
-                        true => Some(call.engine.catalog.get_or_create(draft, &saw.name).await?),
-                        false => call.collection_or_view(draft, &saw.name).await?,
-                    };
-                    check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
-                    let mut writer = call.writer(draft, now.ok_or_else(not_open)?).await?;
-                    for written in written {
-                        apply_written(call, &mut writer, written).await?;
-                    }
-                    call.arm_expiry(writer.draft, &writer.collection).await?;
-                }
-            }
-            Step::Command { write, request, now, saw } => {
-                for (name, saw) in saw {
-                    let current = call.collection_or_view(draft, name).await?;
-                    check_unchanged(name, saw.as_deref(), current.as_deref(), saw.as_deref().is_some_and(is_own))?;
-                }
-                let mut again = Call::new(call.engine, request.command.as_doc(), &request.attachments);
-                again.context.now = *now;
-                write(&again, draft).await?;
-            }
-        }
-    }
-    // A migration may be of any size.
-    if is_migration(call) { Ok(()) } else { unsent.join(draft).await }
-}
-
-fn is_migration(commit: &Call) -> bool {
-    commit.fields.get("migrationClaim").is_some()
-}
-
-async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
-    writer.skips_validation = written.skips_validation;
-    // Every device runs a migration, so its operators must not add up on the server.
-    writer.intent = written.intent.clone().filter(|_| !is_migration(call));
-    let new = written.new.as_ref().map(DocBuf::as_doc);
-    let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
-    let context = call.context_for(call.fields, Some(&writer.collection))?;
-    let changed = || conflict(format_args!("the document {{ _id: {} }} in '{}'", id.value(), written.collection.name));
-    let found = find_targets(call, writer, &where_equal(&context, "_id", id.value())?).await?;
-    let &[record_id] = &found[..] else { return Err(changed()) };
-    let entry = writer.draft.get(writer.collection.tree, &record_id.0).await?;
-    if entry.is_none_or(|entry| Version::of(Record::read(entry.value())) != *version) {
-        return Err(changed());
-    }
-    let Some(new) = new else { return writer.delete(record_id).await };
-    let old = super::statements::fetch(writer.draft, &writer.collection, record_id).await?;
-    writer.replace(record_id, old.record(), new, written.is_replacement).await
 }
 
 /// `commitTransaction` and `abortTransaction` outside a transaction.

@@ -1,0 +1,103 @@
+//! The commit of a transaction: its steps are made again on the newest state, unless another write came between.
+
+use super::{Step, Transaction, key, not_open, transient};
+use crate::catalog::{Collection, CollectionWriter, Record, Version, Written, outbox};
+use crate::command::call::{Call, where_equal};
+use crate::command::migration;
+use crate::command::statements::{fetch, find_targets};
+use crate::error;
+use crate::error::{Code, Error, Result};
+use crate::store::Draft;
+use crate::value::{Doc, DocBuf, Writer};
+
+fn conflict(what: std::fmt::Arguments) -> Error {
+    transient(error!(WriteConflict, "{what} was changed by another write after this transaction began; run it again"))
+}
+
+/// Checks that a collection is what the transaction saw, apart from its documents.
+/// One that the transaction itself made has another uuid each time, and may have been made by someone else meanwhile.
+fn check_unchanged(name: &str, saw: Option<&Collection>, now: Option<&Collection>, is_own: bool) -> Result<()> {
+    let is_same = match (saw, now) {
+        (Some(_), Some(_)) if is_own => true,
+        (Some(saw), Some(now)) => saw.uuid == now.uuid && saw.is_defined_like(now),
+        (saw, now) => saw.is_none() && now.is_none(),
+    };
+    if is_same { Ok(()) } else { Err(conflict(format_args!("the collection '{name}'"))) }
+}
+
+/// The write that commits a transaction.
+pub async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let transaction = call.engine.transactions.0.borrow().get(&key(call.fields)?).cloned().ok_or_else(not_open)?;
+    let steps = transaction.steps.take();
+    let outcome = apply_steps(call, draft, &transaction, &steps).await;
+    // This write runs again if its commit loses to another tab.
+    transaction.steps.replace(steps);
+    if outcome.is_err() {
+        call.engine.store.linger();
+    }
+    outcome.map(|()| Writer::new()).map_err(|error| match error.code() {
+        Code::DuplicateKey | Code::NamespaceExists => {
+            transient(error!(WriteConflict, "another write came first: {error}"))
+        }
+        _ => error,
+    })
+}
+
+async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
+    migration::admit(call, draft).await?;
+    let is_own = |collection: &Collection| collection.tree.0 >= transaction.first_own_tree.get();
+    let unsent = outbox::Mark::new(draft);
+    for step in steps {
+        match step {
+            Step::Documents(all) => {
+                for written in all.chunk_by(|a, b| a.collection.tree == b.collection.tree) {
+                    let saw = &*written[0].collection;
+                    let now = match is_own(saw) {
+                        true => Some(call.engine.catalog.get_or_create(draft, &saw.name).await?),
+                        false => call.collection_or_view(draft, &saw.name).await?,
+                    };
+                    check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
+                    let mut writer = call.writer(draft, now.ok_or_else(not_open)?).await?;
+                    for written in written {
+                        apply_written(call, &mut writer, written).await?;
+                    }
+                    call.arm_expiry(writer.draft, &writer.collection).await?;
+                }
+            }
+            Step::Command { write, request, now, saw } => {
+                for (name, saw) in saw {
+                    let current = call.collection_or_view(draft, name).await?;
+                    check_unchanged(name, saw.as_deref(), current.as_deref(), saw.as_deref().is_some_and(is_own))?;
+                }
+                let mut again = Call::new(call.engine, request.command.as_doc(), &request.attachments);
+                again.context.now = *now;
+                write(&again, draft).await?;
+            }
+        }
+    }
+    // A migration may be of any size.
+    if is_migration(call) { Ok(()) } else { unsent.join(draft).await }
+}
+
+fn is_migration(commit: &Call) -> bool {
+    commit.fields.get("migrationClaim").is_some()
+}
+
+async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
+    writer.skips_validation = written.skips_validation;
+    // Every device runs a migration, so its operators must not add up on the server.
+    writer.intent = written.intent.clone().filter(|_| !is_migration(call));
+    let new = written.new.as_ref().map(DocBuf::as_doc);
+    let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
+    let context = call.context_for(call.fields, Some(&writer.collection))?;
+    let changed = || conflict(format_args!("the document {{ _id: {} }} in '{}'", id.value(), written.collection.name));
+    let found = find_targets(call, writer, &where_equal(&context, "_id", id.value())?).await?;
+    let &[record_id] = &found[..] else { return Err(changed()) };
+    let entry = writer.draft.get(writer.collection.tree, &record_id.0).await?;
+    if entry.is_none_or(|entry| Version::of(Record::read(entry.value())) != *version) {
+        return Err(changed());
+    }
+    let Some(new) = new else { return writer.delete(record_id).await };
+    let old = fetch(writer.draft, &writer.collection, record_id).await?;
+    writer.replace(record_id, old.record(), new, written.is_replacement).await
+}
