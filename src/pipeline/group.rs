@@ -26,6 +26,8 @@ pub struct Aggregate {
     sort: Option<Sort>,
     fractions: Option<Rc<[f64]>>,
     collation: Collation,
+    /// Whether it fails for an input that it no longer needs.
+    checks_every_input: bool,
 }
 
 impl Aggregate {
@@ -64,6 +66,7 @@ impl Aggregate {
                 .map(|_| fractions(name, method, p.as_ref().and_then(|p| p.as_constant()?)))
                 .transpose()?,
             collation: context.collation,
+            checks_every_input: false,
         };
         if aggregate.n.as_ref().is_some_and(|n| n.as_constant().is_some()) {
             aggregate.limit(Value::Null)?;
@@ -86,9 +89,8 @@ impl Aggregate {
 
     #[inline]
     pub fn feed(&self, accumulator: &mut Accumulator, doc: Doc, meta: &Meta, arena: &Arena) -> Result<()> {
-        // The server's `$firstN`, unlike its `$first`, still fails for an input that it does not need.
         let is_settled = accumulator.is_settled();
-        if is_settled && self.n.is_none() {
+        if is_settled && !self.checks_every_input {
             return Ok(());
         }
         let value = self.input.evaluate(doc, meta, arena)?;
@@ -113,7 +115,7 @@ pub struct Outputs(Vec<(Box<str>, Aggregate)>);
 
 impl Outputs {
     pub fn compile(fields: Doc, context: &Context) -> Result<Outputs> {
-        let (mut outputs, mut names) = (Vec::new(), Numbering::default());
+        let (mut outputs, mut names) = (Vec::<(_, Aggregate)>::new(), Numbering::default());
         for field in fields.iter().filter(|field| field.name != "_id") {
             let (name, spec) = (field.name, field.value().as_doc().unwrap_or(Doc::EMPTY));
             let Some(call) = spec.first().filter(|call| call.name.starts_with('$')) else {
@@ -131,6 +133,10 @@ impl Outputs {
                 bail!(Location(15952), "unknown group operator '{}'", call.name)
             };
             outputs.push((name.into(), aggregate));
+        }
+        // A percentile moves the group to the server's older engine, whose `$firstN` does so.
+        if outputs.iter().any(|(_, aggregate)| aggregate.fractions.is_some()) {
+            outputs.iter_mut().for_each(|(_, aggregate)| aggregate.checks_every_input = aggregate.n.is_some());
         }
         Ok(Outputs(outputs))
     }
