@@ -111,7 +111,7 @@ export class Trial {
     if (row.writes) checkAnswer(await this.read('digestAll'), digest(this.model.all()));
     this.hasWritten ||= row.writes;
     return timings.map(({ millis, made, wanted }) => ({
-      value: (millis / made) * (row.perCall ? 1 : wanted),
+      value: (millis / made) * (row.per ?? wanted),
       scaled: made < wanted,
       longestTask,
       afterwards,

@@ -11,7 +11,7 @@ import { rows as scale } from './scale.mjs';
  * @property {(sample: number, count: number) => unknown[]} [calls] The argument of each call in a sample.
  * @property {number} [samples] For each run; one unless given.
  * @property {boolean} [together] The calls are made at once, rather than each awaited.
- * @property {boolean} [perCall] The figure is for one call, rather than for the sample.
+ * @property {number} [per] The figure is for this many calls, rather than for the sample.
  * @property {boolean} [cold] Each sample starts a browser, and includes loading the library and opening.
  * @property {boolean} [writes] Checked by a digest of everything read back, and in full after a restart.
  * @property {boolean} [loads] Fills the database, and so never stops early.

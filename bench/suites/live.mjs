@@ -16,7 +16,7 @@ function updates(watched, howMany, firstRevision) {
   };
 }
 
-const write = { method: 'updateOne', writes: true, perCall: true, samples: 7 };
+const write = { method: 'updateOne', writes: true, per: 1, samples: 7 };
 const setUp = ['watch', BANDS];
 
 /** @type {Record<string, import('./index.mjs').Row>} */

@@ -48,7 +48,9 @@ export const rows = {
     title: '10,000 gets by id',
     method: 'get',
     samples: 3,
-    calls: (sample, count) => someIds(10_000, sample, count),
+    per: 10_000,
+    // Answers are kept to be checked, and a small collection may have very large documents.
+    calls: (sample, count) => someIds(Math.min(10_000, count), sample, count),
   },
   range: single('Indexed range, 1%', 'range', onePercent),
   sort: single('Indexed equality, sort, limit 20', 'newest', status, { ordered: true }),

@@ -134,7 +134,7 @@ export const rows = {
     method: 'search',
     setUp: ['indexText'],
     samples: 15,
-    perCall: true,
+    per: 1,
     calls: (sample) => [2, 3, 4, 5, 6, 7].map((length) => word(sample * 173).slice(0, length)),
     // Stores rank differently, so any ten of the matches are right.
     check(answer, model, prefix) {

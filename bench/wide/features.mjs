@@ -7,23 +7,28 @@ import { batches, city, idOf, MAX_TOTAL, orders, STATUSES, word } from '../order
 export { open };
 
 const IN_FLIGHT = 100;
+const MAX_OPERATIONS = 100_000;
+const MAX_FILES = 10_000;
+/** Random changes to data that the cache cannot hold would take minutes. */
+const LIMIT_MILLIS = 6000;
 const EXTRA_INDEXES = 'placedAt previous customer.id customer.name customer.email tags items.sku'.split(' ');
 
 function expect(actual, expected) {
   if (actual !== expected) throw new Error(`wrong: ${actual}, not ${expected}`);
 }
 
-/** Calls `operation` for each number below `count`, a hundred at a time, and adds up what it gives. */
-async function each(count, operation) {
-  let sum = 0;
-  for (let first = 0; first < count; first += IN_FLIGHT) {
-    const numbers = Array.from({ length: Math.min(IN_FLIGHT, count - first) }, (_, i) => first + i);
-    for (const result of await Promise.all(numbers.map(operation))) sum += result;
+/** Calls `operation` for each number below `count`, a hundred at a time, or until `deadline`. Each must give 1. */
+async function each(count, operation, deadline = Infinity) {
+  let made = 0;
+  while (made < count && performance.now() < deadline) {
+    const numbers = Array.from({ length: Math.min(IN_FLIGHT, count - made) }, (_, i) => made + i);
+    for (const result of await Promise.all(numbers.map(operation))) expect(result, 1);
+    made += numbers.length;
   }
-  return sum;
+  return { made };
 }
 
-/** Yields `[title, work]`; only the work is timed. */
+/** Yields `[title, work]`; only the work is timed. Work that gives `{ made }` is reported for one operation. */
 function* onOrders(db, count, tenIndexes) {
   const stored = db.collection('orders');
   const paths = ['total', 'status', ...(tenIndexes ? EXTRA_INDEXES : [])];
@@ -88,11 +93,20 @@ function* singles(db, count) {
   const stored = db.collection('singles');
   const [template] = orders(0, 1);
   const serial = (i) => (i * 7919) % count;
-  const all = (title, operation) => [`${title}, on each`, async () => expect(await each(count, operation), count)];
+  // Each row needs the changes of the one before, so it goes no further than that did.
+  let reached = Math.min(count, MAX_OPERATIONS);
+  const all = (title, operation) => [
+    `${title} (µs)`,
+    async () => {
+      ({ made: reached } = await each(reached, operation, performance.now() + LIMIT_MILLIS));
+      return { made: reached };
+    },
+  ];
   const update = (title, change) =>
     all(title, async (i) => (await stored.updateOne({ serial: serial(i) }, change)).modifiedCount);
   stored.createIndex({ serial: 1 });
-  yield all('insertOne', async (i) => +(await stored.insertOne({ ...template, _id: i, serial: i })).acknowledged);
+  const insert = async (i) => +(await stored.insertOne({ ...template, _id: i, serial: i })).acknowledged;
+  yield ['insertOne (µs)', () => each(count, insert)];
   yield update('$inc with $set', { $inc: { revision: 1 }, $set: { status: 'closed' } });
   yield update('$push', { $push: { tags: 'late' } });
   yield update('$set on an array element', { $set: { 'tags.2': 'lost' } });
@@ -115,24 +129,24 @@ function* tinyFiles(db, count) {
   const files = new GridFSBucket(db);
   const upload = async (id) => +((await files.upload(`${id}.txt`, `file ${id}`, { id })) === id);
   const download = async (id) => +((await (await files.download(id)).text()) === `file ${id}`);
-  yield ['A tenth as many tiny files, write', async () => expect(await each(count, upload), count)];
-  yield ['A tenth as many tiny files, read', async () => expect(await each(count, download), count)];
+  yield ['Write a tiny file (µs)', () => each(count, upload)];
+  yield ['Read one (µs)', () => each(count, download)];
 }
 
 /**
  * @param {{ count: number, options?: object, encrypted?: boolean, tenIndexes?: boolean }} plan
- * @returns {Promise<[title: string, millis: number][]>}
+ * @returns {Promise<[title: string, time: number][]>}
  */
 export async function timeFeatures({ count, options, encrypted, tenIndexes }, openDatabase = open) {
   const usages = ['encrypt', 'decrypt'];
   const key = encrypted ? await crypto.subtle.generateKey({ name: 'AES-GCM', length: 256 }, false, usages) : undefined;
   const db = await openDatabase('wide', { writeConcern: { j: false }, ...(key && { key }), ...options }).ready();
   const timings = [];
-  for (const rows of [onOrders(db, count, tenIndexes), singles(db, count), tinyFiles(db, Math.ceil(count / 10))]) {
+  for (const rows of [onOrders(db, count, tenIndexes), singles(db, count), tinyFiles(db, Math.min(count, MAX_FILES))]) {
     for (const [title, work] of rows) {
       const started = performance.now();
-      await work();
-      timings.push([title, performance.now() - started]);
+      const made = (await work())?.made;
+      timings.push([title, (performance.now() - started) * (made ? 1000 / made : 1)]);
     }
   }
   await db.close();

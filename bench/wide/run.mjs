@@ -58,4 +58,6 @@ site.close();
 
 const all = [...columns.values()];
 const lines = all[0].map(([title], row) => [title, ...all.map((timings) => format(timings[row][1]))]);
-console.log(`${table(['', ...columns.keys()], lines)}\n\nOne run, in ms, at relaxed durability.`);
+console.log(
+  `${table(['', ...columns.keys()], lines)}\n\nOne run, in ms unless the row says otherwise, at relaxed durability.`,
+);

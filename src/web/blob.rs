@@ -67,6 +67,8 @@ impl Blob for JsBlob {
     fn slice(&self, range: Range<usize>) -> Rc<dyn Blob> {
         JsBlob::shared(match self.as_bytes() {
             Some(bytes) => bytes.subarray(range.start as u32, range.end as u32).into(),
+            // Slicing waits for the browser's process.
+            None if range == (0..self.size()) => self.0.clone(),
             None => {
                 let slice = self.as_blob().slice_with_f64_and_f64(range.start as f64, range.end as f64);
                 slice.expect("Blob.slice does not throw").into()
