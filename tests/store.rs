@@ -232,3 +232,21 @@ fn pages_that_a_dead_batch_adds_while_it_is_collected_are_deleted_later() {
         }
     });
 }
+
+#[test]
+fn small_patches_of_a_large_value_bring_on_a_checkpoint() {
+    let (host, backend) = (SimulatedHost::new(1), Rc::new(MemoryBackend::default()));
+    let (store, mut value) = (open(&host, &backend, 64 << 20), vec![0; 4 << 20]);
+    host.run(async {
+        put(&store, b"k", &value).await;
+        for round in 1..=70 {
+            value[0] = round;
+            let mut draft = store.begin().await.unwrap();
+            draft.replace(TREES[0], b"k", &value).await.unwrap();
+            store.commit(draft).await.unwrap();
+            store.end_turn();
+            store.maintain(false).await.unwrap();
+        }
+    });
+    assert!(backend.records.borrow().keys().filter(|key| key[0] == 0x10).count() < 10);
+}

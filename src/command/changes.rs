@@ -251,6 +251,8 @@ fn add_image(out: &mut Writer, event: Fields, name: &str, mode: &str) -> Result<
 /// Makes sure that the changes are kept from now on, and replies with the token to read from.
 pub async fn start_watch(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (stream, mut reply) = (Stream::parse(call)?, Writer::new());
+    // This fails for a view, which has no changes of its own.
+    call.collection(draft, stream.collection).await?;
     history::keep(draft, stream.collection).await?;
     reply.field("resumeToken", stream.place(draft).await?.to_doc().as_doc());
     Ok(reply)

@@ -38,6 +38,12 @@ pub async fn ensure(
     for spec in specs {
         let index = Index::parse(*spec, &context)?;
         if !already_exists(&index, &indexes)? {
+            if index.is_id {
+                bail!(
+                    InvalidIndexSpecificationOption,
+                    "only a new collection can be clustered, by its option clusteredIndex"
+                );
+            }
             indexes.push(index);
         }
         if indexes.len() > MAX_INDEXES {

@@ -15,6 +15,8 @@ pub fn start(named: &Collection, derivation: &Derivation, query: Query, context:
         bail!(OptionNotSupportedOnView, "the view '{name}' can be read only with its own collation");
     } else if query.filter.has_text() {
         bail!(IndexNotFound, "the view '{name}' has no text index; put the $text in its pipeline");
+    } else if query.filter.contains(&mut |part| part.as_near().is_some()) {
+        bail!(Location(5626500), "$near cannot order the view '{name}'; put a $geoNear in its pipeline");
     }
     let mut pipeline = Pipeline::compile(&derivation.stages(), &Context { collation: query.collation, ..context })?;
     optimize::add_filter(&mut pipeline.steps, &query.filter);

@@ -154,6 +154,7 @@ impl Draft {
         let old = is_bulky.then(|| self.get_cached(tree, key)).flatten().flatten();
         let patch = old.map(|old| patch::between(old.value(), value)).filter(|patch| patch.len() < value.len() / 2);
         self.view.edit(tree, key, Logged::Put(value)).await?;
+        self.state_mut().tree_mut(tree).patched_bytes += patch.as_ref().map_or(0, |_| value.len() as u64);
         self.log(tree, key, patch.as_deref().map_or(Logged::Put(value), Logged::Patch));
         Ok(())
     }
@@ -253,7 +254,7 @@ impl Draft {
             self.write_page(id, &mut root.link).await?;
         }
         self.garbage.records.extend(std::mem::take(&mut tree.replaced).iter().map(|address| (id, *address)));
-        (tree.dirty_bytes, tree.written_bytes) = (0, tree.bytes);
+        (tree.dirty_bytes, tree.patched_bytes, tree.written_bytes) = (0, 0, tree.bytes);
         *self.change(id) = Change::writing(&tree);
         *self.state_mut().tree_mut(id) = tree;
         Ok(())

@@ -68,6 +68,7 @@ impl Edit<'_> {
                     patched = found.ok().and_then(|position| patch::apply(patch, page.entry(position).1));
                     // Its base went with a revision or a page that is lost, and reported as such.
                     let Some(value) = &patched else { return Ok(Vec::new()) };
+                    self.tree.patched_bytes += value.len() as u64;
                     Some(&value[..])
                 }
                 _ => None,

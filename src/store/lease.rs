@@ -17,7 +17,7 @@ const STEAL_AFTER_MILLIS: f64 = 1500.0;
 const FRESH_MILLIS: f64 = 400.0;
 /// Long enough to run a short transaction again.
 const LINGER_MILLIS: f64 = 10.0;
-/// How long a tab that has been heard from is taken to be there.
+/// How long a tab that has been heard from is taken to be there. Garbage is kept as long for its reads.
 pub const COMPANY_MILLIS: i64 = 3 * 60 * 1000;
 const ASK_EVERY_MILLIS: f64 = 100.0;
 

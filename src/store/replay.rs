@@ -57,6 +57,8 @@ pub async fn replay_edits(view: &mut View, id: TreeId, edits: &[u8]) -> Result<(
     let mut reader = Reader(edits);
     while let (mut coming, Some((key, logged))) = (reader, Logged::read(&mut reader)) {
         let edit = &coming.0[..coming.0.len() - reader.0.len()];
+        let patched = |view: &View| view.state.tree(id).map_or(0, |tree| tree.patched_bytes);
+        let patched_before = patched(view);
         while let Err(address) = edit::apply(&view.pager, Rc::make_mut(&mut view.state).tree_mut(id), key, logged) {
             let error = match address {
                 Some(address) if view.pager.condemned.borrow().contains(&address) => damaged("a page is lost"),
@@ -75,7 +77,7 @@ pub async fn replay_edits(view: &mut View, id: TreeId, edits: &[u8]) -> Result<(
             Rc::make_mut(&mut Rc::make_mut(&mut view.state).tree_mut(id).set_aside).extend_from_slice(edit);
             break;
         }
-        view.pace(1 + edit.len() / 1024).await?;
+        view.pace(1 + (edit.len() + (patched(view) - patched_before) as usize) / 1024).await?;
     }
     Ok(())
 }

@@ -35,6 +35,8 @@ pub struct Tree {
     pub sequence: u64,
     /// An estimate of the memory in dirty pages. Not zero while the stored tree needs the log.
     pub dirty_bytes: usize,
+    /// Of the values that logged patches rebuild, which is what replaying them costs.
+    pub patched_bytes: u64,
     /// In a draft: the memory in dirty pages that it has copied, whose originals its base still holds.
     pub copied_bytes: usize,
     /// Stored pages that dirty ones have replaced. They become garbage when the tree is next written.
@@ -96,6 +98,10 @@ impl State {
         if let Ok(position) = self.position(id) {
             self.trees.remove(position);
         }
+    }
+
+    pub fn patched_bytes(&self) -> u64 {
+        self.trees.iter().map(|(_, tree)| tree.patched_bytes).sum()
     }
 
     pub fn dirty_bytes(&self) -> usize {

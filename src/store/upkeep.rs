@@ -12,20 +12,19 @@ struct LogLimits {
     records: usize,
     bytes: usize,
     dirty_bytes: usize,
+    patched_bytes: u64,
 }
 
 /// The reserve grows with the log, so this also bounds that.
 pub const MAX_LOG_BYTES: usize = 4 << 20;
 
 /// While writes keep coming, a checkpoint is put off until its cost is small beside theirs.
-const WHILE_BUSY: LogLimits = LogLimits { records: 4096, bytes: MAX_LOG_BYTES, dirty_bytes: usize::MAX };
-const WHEN_IDLE: LogLimits = LogLimits { records: 32, bytes: 64 << 10, dirty_bytes: 1 << 20 };
+const WHILE_BUSY: LogLimits =
+    LogLimits { records: 4096, bytes: MAX_LOG_BYTES, dirty_bytes: usize::MAX, patched_bytes: 256 << 20 };
+const WHEN_IDLE: LogLimits = LogLimits { records: 32, bytes: 64 << 10, dirty_bytes: 1 << 20, patched_bytes: 4 << 20 };
 
 /// While writes keep coming, garbage is deleted once there are this many pages of it.
 const GARBAGE_PAGES_WHILE_BUSY: usize = 512;
-
-/// How long garbage is kept for reads in other tabs, if any were heard from as recently.
-const GRACE_MILLIS: i64 = COMPANY_MILLIS;
 
 impl Store {
     /// Does the checkpoint and the deleting that are due: all of it when `idle`, and otherwise only what cannot wait.
@@ -42,8 +41,8 @@ impl Store {
             Box::pin(self.truncate_log(idle)).await?;
         }
         let pages = |garbage: &Rc<Garbage>| garbage.records.len() + 64 * garbage.trees.len();
-        if idle || self.collectable(GRACE_MILLIS).iter().map(pages).sum::<usize>() >= GARBAGE_PAGES_WHILE_BUSY {
-            Box::pin(self.collect(GRACE_MILLIS)).await?;
+        if idle || self.collectable(COMPANY_MILLIS).iter().map(pages).sum::<usize>() >= GARBAGE_PAGES_WHILE_BUSY {
+            Box::pin(self.collect(COMPANY_MILLIS)).await?;
         }
         if idle {
             Box::pin(self.restore_reserve()).await?;
@@ -55,13 +54,14 @@ impl Store {
         let state = self.last_known().state;
         state.log_records >= limits.records
             || state.log_bytes >= limits.bytes
+            || state.patched_bytes() >= limits.patched_bytes
             || (state.log_records > 0 && state.dirty_bytes() > limits.dirty_bytes.min(self.pager.budget / 2))
     }
 
     async fn truncate_log(&self, idle: bool) -> Result<()> {
         // A root repeats the garbage that this tab has not deleted, which would pile up over short visits.
-        if !self.collectable(GRACE_MILLIS).is_empty() {
-            self.collect(GRACE_MILLIS).await?;
+        if !self.collectable(COMPANY_MILLIS).is_empty() {
+            self.collect(COMPANY_MILLIS).await?;
         }
         match self.checkpoint(idle).await {
             Err(error) if error.code() == Code::QuotaExceeded => {
@@ -98,7 +98,7 @@ impl Store {
     /// How long until garbage that was kept for other tabs can be deleted.
     pub fn next_collection(&self) -> Option<f64> {
         let newest = self.last_known().state.garbage.last()?.revision;
-        (newest > self.collected_through.get() && self.is_connected()).then_some(GRACE_MILLIS as f64)
+        (newest > self.collected_through.get() && self.is_connected()).then_some(COMPANY_MILLIS as f64)
     }
 
     /// The garbage that no view here needs, and that other tabs have had `grace` milliseconds to finish with.

@@ -46,7 +46,7 @@ test('of tabs that create a database at once, one secret wins and the others sto
   for (let round = 0; round < 6; round++) {
     const insert = async ({ open, name, keyFrom, failure, sleep }, position, round, at) => {
       const seed = (position + round) % 3;
-      const db = open(`${name}-${round}`, { key: seed ? await keyFrom(seed) : undefined });
+      const db = open(`${name}-${round}`, { ...(seed && { key: await keyFrom(seed) }) });
       await failure(db.ready());
       await sleep(at - Date.now());
       const error = await failure(db.collection('c').insertOne({ _id: position }));
@@ -152,7 +152,7 @@ async function wordsThatLeak({ open, name, keyFrom, GridFSBucket, intercept, noi
   ].map(([Class, method]) => intercept(Class.prototype, method, (call, _, ...args) => sent.push(...args) && call()));
   // Each word has letters of its own, so that compression leaves its first use whole.
   const words = { collection: 'qwzxkvjb', field: 'ypfmghdc', value: 'QWZXKVJB', file: 'YPFMGHDC', content: '73920581' };
-  const db = open(`${name}-${seed}`, { key: seed ? await keyFrom(seed) : undefined, cacheBytes: 1 << 20 });
+  const db = open(`${name}-${seed}`, { ...(seed && { key: await keyFrom(seed) }), cacheBytes: 1 << 20 });
   const c = db.collection(words.collection);
   await c.watch().ready();
   await c.createIndex({ [words.field]: 1 });

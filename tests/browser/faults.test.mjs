@@ -235,7 +235,7 @@ for (const isEncrypted of [false, true]) {
     const outcomes = await tab.run(
       async ({ open, name, keyFrom, watchWasm, failure, validate, noise, range, until }, isEncrypted) => {
         const wasm = watchWasm();
-        const db = open(`${name}-trapped`, { key: isEncrypted ? await keyFrom(1) : undefined });
+        const db = open(`${name}-trapped`, { ...(isEncrypted && { key: await keyFrom(1) }) });
         const c = db.collection('c');
         await c.createIndex({ n: 1 });
         await c.insertMany(range(100, (_id) => ({ _id, n: 0, padding: noise(1500, _id) })));

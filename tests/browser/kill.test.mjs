@@ -10,7 +10,7 @@ const { browser, tabs, another } = await sharedBrowser();
 /** Opens the database, checks that each kind of work is whole, and says how far each has come. */
 async function inspect({ open, GridFSBucket, keyFrom, validate, digest, noise, range }, isEncrypted) {
   // A small cache makes checkpoints and spills frequent.
-  const options = { cacheBytes: 2 << 20, key: isEncrypted ? await keyFrom(1) : undefined };
+  const options = { cacheBytes: 2 << 20, ...(isEncrypted && { key: await keyFrom(1) }) };
   const db = open(isEncrypted ? 'encrypted' : 'plain', options);
   const [notes, ledger, totals, rows] = ['notes', 'ledger', 'totals', 'rows'].map((name) => db.collection(name));
   const files = new GridFSBucket(db);

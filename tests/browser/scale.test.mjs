@@ -100,7 +100,7 @@ for (const isEncrypted of [false, true]) {
     const { matching, memory } = await tab.run(async (app, isEncrypted) => {
       const { open, name, keyFrom, GridFSBucket, watchWasm, noise, deleteDatabase } = app;
       const wasm = watchWasm();
-      const db = open(`${name}-file`, { key: isEncrypted ? await keyFrom(1) : undefined });
+      const db = open(`${name}-file`, { ...(isEncrypted && { key: await keyFrom(1) }) });
       const [files, piece] = [new GridFSBucket(db), noise(1e6 + 1)];
       let [sent, received, matching] = [0, 0, 0];
       const source = new ReadableStream({ pull: (to) => (sent++ < 300 ? to.enqueue(piece) : to.close()) });

@@ -97,6 +97,10 @@ describe('as on a live mongod', needsMongod, () => {
       ...[{ key: { a: 1 } }, { unique: false }, { v: 1 }].map(clustered),
       { ...clustered(), capped: true, size: 100 },
       clustered({ name: 'mine' }),
+      {
+        createIndexes: 'c',
+        indexes: [{ key: { _id: 1 }, name: 'k', clustered: true, unique: true, collation: CASELESS }],
+      },
       { listIndexes: 'k' },
       { insert: 'k', documents: [...DOCUMENTS, DOCUMENTS[0]] },
       ...[{}, { sort: { $natural: -1 } }, { hint: 'mine' }, { hint: '_id_' }, { skip: 2 }].map((how) => ({

@@ -65,3 +65,10 @@ fn a_leaf_is_not_merged_with_a_branch() {
     assert_eq!(code(&target, doc! { "delete": "c", "deletes": [{ "q": { "_id": { "$lt": 55 } }, "limit": 0 }] }), 0);
     assert_eq!(code(&target, doc! { "find": "c", "filter": { "_id": 56 } }), 0);
 }
+
+#[test]
+fn a_projection_of_long_nested_names_is_refused() {
+    let projection = (0..90).fold(doc! { "a": 1 }, |inner, _| doc! { "x".repeat(100_000): inner });
+    let target = Target::new(1, Rc::default(), 64 << 20);
+    assert_eq!(code(&target, doc! { "find": "c", "projection": projection }), 15);
+}

@@ -157,3 +157,15 @@ test('a damaged database is dumped and exported only under allowPartialResults',
     await damaged.close();
   }
 });
+
+test('a dumped view takes the place of a view, or of an empty collection', async (t) => {
+  const total = { viewOn: 'c', pipeline: [{ $facet: { all: [{ $count: 'n' }] } }] };
+  const source = freshDb(t, { collections: { total } });
+  await source.collection('c').insertOne({});
+  const archive = await dump(source);
+  for (const declared of [total, { indexes: [{ key: { a: 1 } }] }]) {
+    const db = freshDb(t, { collections: { total: declared } });
+    await restore(db, archive);
+    assert.deepEqual(await db.collection('total').findOne(), { all: [{ n: 1 }] });
+  }
+});

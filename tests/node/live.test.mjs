@@ -229,3 +229,14 @@ test('a query on a view follows its source and its definition', async (t) => {
   await settled();
   assert.deepEqual(seen, [[], [{ _id: 1 }], [{ _id: 2 }]]);
 });
+
+test('a view can be neither watched nor ordered by distance', async (t) => {
+  const db = freshDb(t);
+  await db.collection('c').createIndex({ at: '2dsphere' });
+  const view = await db.createCollection('v', { viewOn: 'c', pipeline: [{ $limit: 9 }] });
+  await assert.rejects(view.watch().ready(), { code: 166 });
+  await assert.rejects(
+    view.findOne({ at: { $near: { $geometry: { type: 'Point', coordinates: [0, 0] } } } }),
+    /\$near/,
+  );
+});

@@ -81,8 +81,8 @@ export class Database {
     return this.runCommand({ create: name, ...definition });
   }
 
-  async createView(name: string, viewOn: string, pipeline: Document[]): Promise<Document> {
-    return this.createCollection(name, { viewOn, pipeline });
+  async createView(name: string, viewOn: string, pipeline: Document[], options?: Document): Promise<Document> {
+    return this.createCollection(name, { ...options, viewOn, pipeline });
   }
 
   async dropDatabase(): Promise<Document> {

@@ -8,6 +8,9 @@ use crate::expr::{Expr, Reads, field_path};
 use crate::query::Filter;
 use crate::value::{Doc, DocBuf, Element, Number, Path, Value};
 
+/// Each field of a nested projection repeats the path to it.
+const MAX_PARENT_BYTES: usize = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dialect {
     Find,
@@ -144,6 +147,8 @@ impl<'a> Parser<'a> {
     fn nested(&mut self, parent: &str, inner: Element) -> Result<()> {
         if self.dialect == Dialect::AddFields && inner.name.contains('.') {
             bail!(Location(40183), "the dotted name '{}' cannot stand inside '{parent}'", inner.name);
+        } else if parent.len() > MAX_PARENT_BYTES {
+            bail!(Overflow, "the path to a nested projection may be at most {MAX_PARENT_BYTES} bytes long");
         }
         self.field(&format!("{parent}.{}", inner.name), inner.value())
     }

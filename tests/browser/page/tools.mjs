@@ -1,4 +1,6 @@
-export { until } from '../../support/until.mjs';
+import { until } from '../../support/until.mjs';
+
+export { until };
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

@@ -125,7 +125,7 @@ export function Indexes({ db, summary: { name, indexSizes } }: { db: string; sum
                 </td>
                 <td className="numeric">{bytes(indexSizes[index.name] ?? 0)}</td>
                 <td className="end">
-                  {index.name !== '_id_' && (
+                  {index.name !== '_id_' && !index.clustered && (
                     <Button
                       icon={Trash2}
                       tone="quiet"

@@ -94,8 +94,9 @@ class Restore {
   }
 
   private async requireEmpty(db: Db): Promise<void> {
+    const collections = await namesIn(db, { type: 'collection' });
     for (const { name } of this.options.drop ? [] : this.targets.values()) {
-      if ((await db.collection(name).countDocuments({}, { limit: 1 })) === 0) continue;
+      if (!collections.includes(name) || (await db.collection(name).countDocuments({}, { limit: 1 })) === 0) continue;
       throw new BadInput(`the collection ${quoted(name)} already holds documents; use the option drop to replace it`);
     }
   }
@@ -129,12 +130,12 @@ class Restore {
     }
     await this.requireEmpty(db);
     const existing = await namesIn(db, {});
-    const views = await namesIn(db, { type: 'view' });
+    const collections = await namesIn(db, { type: 'collection' });
     await this.compareVersions(existing);
     for (const name of existing.filter(isAbandoned)) await db.dropCollection(name);
     for (const target of targets.values()) {
       // An empty collection was most likely declared by the app, which relies on its indexes.
-      if (!this.options.drop && existing.includes(target.name) && !views.includes(target.name)) {
+      if (!this.options.drop && collections.includes(target.name) && !target.definition.isView) {
         for (const index of await rawList(db, { listIndexes: target.name })) target.definition.addIndex(index);
       }
       await about(target, () => target.definition.create(callerOfDb(db), target.staging));
