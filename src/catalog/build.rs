@@ -4,7 +4,7 @@ use super::{CHUNK_DATA, Collection, Index, Record, RecordId};
 use crate::error::Result;
 use crate::query::Keys;
 use crate::sorter::Sorter;
-use crate::store::{Draft, Scan, TreeId, View};
+use crate::store::{Draft, Merge, Scan, TreeId, View};
 use crate::value::DocBuf;
 
 /// Entries are sorted this many bytes at a time, so that most go in as appends and memory stays bounded.
@@ -50,21 +50,37 @@ impl<'a> Entries<'a> {
 impl Collection {
     /// Gives `index` a new tree with an entry for every document. The caller saves it in the collection.
     pub async fn build_index(&self, draft: &mut Draft, index: &Index) -> Result<Index> {
-        let (tree, mut entries) = (draft.create_tree(), Entries::new(self, index));
+        let (mut tree, mut entries, mut parts) = (draft.create_tree(), Entries::new(self, index), Vec::new());
         while let Some(mut batch) = entries.next_batch(draft).await? {
+            // A batch changes every page of its tree, so one that had outgrown memory would be stored again for each.
+            if !draft.is_cheap_to_change(tree) {
+                parts.push(std::mem::replace(&mut tree, draft.create_tree()));
+            }
             while let Some((entry, _)) = batch.pop() {
-                let key = &entry[..entry.len() - RecordId::LEN];
-                if index.unique
-                    && draft.has_prefix(tree, key).await?
-                    && let Some(record) = draft.get(self.tree, &RecordId::ending(entry).0).await?
-                {
-                    return Err(index.duplicate(self, Record::read(record.value()).doc, key));
-                }
-                draft.put(tree, entry, &[]).await?;
-                draft.pace(1).await?;
+                self.add_entry(draft, index, tree, entry).await?;
             }
         }
+        if !parts.is_empty() {
+            parts.push(std::mem::replace(&mut tree, draft.create_tree()));
+            let mut merge = Merge::of(draft, &parts).await?;
+            while let Some(entry) = merge.next(draft).await? {
+                self.add_entry(draft, index, tree, &entry).await?;
+            }
+            parts.into_iter().for_each(|part| draft.drop_tree(part));
+        }
         Ok(Index { tree, multikey: entries.multikey, ..index.clone() })
+    }
+
+    async fn add_entry(&self, draft: &mut Draft, index: &Index, tree: TreeId, entry: &[u8]) -> Result<()> {
+        let key = &entry[..entry.len().saturating_sub(RecordId::LEN)];
+        if index.unique
+            && draft.has_prefix(tree, key).await?
+            && let Some(record) = draft.get(self.tree, &RecordId::ending(entry).0).await?
+        {
+            return Err(index.duplicate(self, Record::read(record.value()).doc, key));
+        }
+        draft.put(tree, entry, &[]).await?;
+        draft.pace(1).await
     }
 
     /// What is wrong with an index, if anything.

@@ -175,6 +175,11 @@ impl Draft {
         tree.sequence
     }
 
+    /// Whether all pages of a tree could be changed without being stored early.
+    pub fn is_cheap_to_change(&self, tree: TreeId) -> bool {
+        self.is_private || self.bytes(tree) <= self.pager.budget as u64 / 8
+    }
+
     pub fn create_tree(&mut self) -> TreeId {
         self.edits += 1;
         let tree = self.next_tree();

@@ -153,3 +153,16 @@ test('views and nested pipelines that would exhaust the stack are refused', asyn
   ])
     await assert.rejects(cursor.toArray(), /nested too deeply/);
 });
+
+test('an index far larger than the cache is built whole, and still sees a duplicate', async (t) => {
+  const db = freshDb(t, { cacheBytes: 1 << 20 });
+  const c = db.collection('c');
+  const keyOf = (n) => `${(n * 7919) % 40_000}`.padStart(5, '0').padEnd(1000, 'x');
+  await c.insertMany(Array.from({ length: 40_001 }, (_, _id) => ({ _id, key: keyOf(_id) })));
+  await assert.rejects(c.createIndex({ key: 1 }, { unique: true }), { code: 11000, keyValue: { key: keyOf(0) } });
+  await c.deleteOne({ _id: 0 });
+  await c.createIndex({ key: 1 }, { unique: true });
+  const { valid, keysPerIndex } = await db.command({ validate: 'c' });
+  assert.deepEqual([valid, keysPerIndex.key_1], [true, 40_000]);
+  assert.equal((await c.findOne({}, { sort: { key: 1 } }))._id, 40_000);
+});
