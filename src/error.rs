@@ -83,6 +83,7 @@ codes! {
     CommandNotSupported = 115,
     DocumentValidationFailure = 121,
     ExceededMemoryLimit = 146,
+    DurationOverflow = 159,
     IncompatibleCollationVersion = 161,
     CommandNotSupportedOnView = 166,
     OptionNotSupportedOnView = 167,

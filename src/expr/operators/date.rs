@@ -128,6 +128,10 @@ fn from_parts<'a>(call: &Call<'a>) -> Evaluated<'a> {
     }
     let Some(zone) = zone(call, 10)? else { return NULL };
     let [year, month, day, iso_year, week, weekday, hour, minute, second, millisecond] = parts;
+    // The server counts these two in the next finer unit.
+    if second.checked_mul(1000).and(millisecond.checked_mul(1000)).is_none() {
+        bail!(DurationOverflow, "$dateFromParts was given too many seconds or milliseconds");
+    }
     let days = if call.has(0) { calendar::days(year, month, day) } else { calendar::iso_days(iso_year, week, weekday) };
     let seconds = i128::from(((days * 24 + hour) * 60 + minute) * 60) + i128::from(second);
     ok(Value::Date(zone.instant(seconds * 1000 + i128::from(millisecond))?))

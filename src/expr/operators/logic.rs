@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::bail;
 use crate::error::Result;
-use crate::expr::call::{ANY, Call, Evaluated, ONE, Operator, Syntax, TWO, ok, operator, wrong};
+use crate::expr::call::{Call, Evaluated, ONE, Operator, Syntax, TWO, ok, operator, wrong};
 use crate::expr::node::Node;
 use crate::expr::parse::{Parser, check_variable_name, named};
 use crate::value::{Value, ValueBuf, compare};
@@ -17,8 +17,8 @@ pub const OPERATORS: &[Operator] = &[
     operator("$lt", TWO, |call| ok(order(call)?.is_lt())),
     operator("$lte", TWO, |call| ok(order(call)?.is_le())),
     operator("$cmp", TWO, |call| ok(order(call)? as i32)),
-    operator("$and", ANY, |call| ok(!any_is(call, false)?)),
-    operator("$or", ANY, |call| ok(any_is(call, true)?)),
+    operator("$and", Syntax::Custom(parse_junction), |call| ok(!any_is(call, false)?)),
+    operator("$or", Syntax::Custom(parse_junction), |call| ok(any_is(call, true)?)),
     operator("$not", ONE, |call| ok(!call.is_true(0)?)),
     operator("$cond", Syntax::Custom(parse_cond), |call| call.get(if call.is_true(0)? { 1 } else { 2 })),
     operator("$ifNull", Syntax::List(2, u8::MAX), if_null),
@@ -34,6 +34,16 @@ pub const OPERATORS: &[Operator] = &[
 fn order(call: &Call) -> Result<Ordering> {
     let [a, b] = call.both()?;
     Ok(compare(a.unwrap_or(Value::Undefined), b.unwrap_or(Value::Undefined), call.collation()))
+}
+
+/// A constant that decides the result stands alone, so that the other operands cannot fail.
+fn parse_junction(parser: &mut Parser, name: &'static str, spec: Value) -> Result<Vec<Node>> {
+    let mut operands = parser.list(name, spec, 0, u8::MAX)?;
+    let is_true = |constant: Option<Value>| constant.is_some_and(|constant| constant.is_truthy());
+    Ok(match operands.iter().position(|operand| operand.as_constant().map(is_true) == Some(name == "$or")) {
+        Some(deciding) => vec![operands.swap_remove(deciding)],
+        None => operands,
+    })
 }
 
 fn any_is(call: &Call, truth: bool) -> Result<bool> {

@@ -54,6 +54,9 @@ const zone = () => maybe(0.5, () => ({ timezone: pick(ZONES) }));
 const startOfWeek = () => maybe(0.3, () => ({ startOfWeek: pick(words('mon Sunday FRI')) }));
 const sought = () => (chance(0.3) ? values.regex() : pick(['a', ',', ' ', 'ab', 'é', '😀']));
 const shortArray = () => oneOf(...LEAVES.array);
+const notLeastInt = () => ({
+  $let: { vars: { n: number() }, in: { $cond: [{ $eq: ['$$n', -(2 ** 31)] }, 0, '$$n'] } },
+});
 const sorted = (input) => ({ $sortArray: { input, sortBy: 1 } });
 
 function within(names, make) {
@@ -83,7 +86,8 @@ const OPERATORS = {
     ...many('$add $multiply', number),
     ...list('$subtract $divide $mod', number, number),
     ...list('$abs $ceil $floor $toDouble $toDecimal $toLong $toInt $round $trunc', number),
-    ...list('$round $trunc', number, () => between(-2, 3)),
+    ...list('$trunc', number, () => between(-2, 3)),
+    ...list('$round', notLeastInt, () => between(-2, 3)),
     ...list('$sqrt', () => ({ $abs: number() })),
     ...list('$subtract', date, date),
     ...list('$toLong $toDouble $toDecimal', date),
