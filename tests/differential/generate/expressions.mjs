@@ -57,6 +57,7 @@ const shortArray = () => oneOf(...LEAVES.array);
 const notLeastInt = () => ({
   $let: { vars: { n: number() }, in: { $cond: [{ $eq: ['$$n', -(2 ** 31)] }, 0, '$$n'] } },
 });
+const distinct = () => ({ $setUnion: [array()] });
 const sorted = (input) => ({ $sortArray: { input, sortBy: 1 } });
 
 function within(names, make) {
@@ -93,7 +94,7 @@ const OPERATORS = {
     ...list('$toLong $toDouble $toDecimal', date),
     ...many('$sum $avg $min $max', number),
     ...each('$sum $avg', array),
-    ...each('$median', () => ({ input: array(), method: 'approximate' })),
+    ...each('$median', () => ({ input: distinct(), method: 'approximate' })),
     ...each('$dateDiff', () => ({
       startDate: date(),
       endDate: date(),
@@ -205,7 +206,11 @@ const OPERATORS = {
     ...matching('$regexFindAll'),
     ...each('$firstN $lastN', () => ({ input: sureArray(), n: count() })),
     ...each('$minN $maxN', () => ({ input: { $setUnion: [sureArray()] }, n: count() })),
-    ...each('$percentile', () => ({ input: array(), p: some(1, 2, () => between(0, 8) / 8), method: 'approximate' })),
+    ...each('$percentile', () => ({
+      input: distinct(),
+      p: some(1, 2, () => between(0, 8) / 8),
+      method: 'approximate',
+    })),
     ...each('$sortArray', () => ({ input: shortArray(), sortBy: values.direction() })),
     ...each('$sortArray', () => ({
       input: oneOf(field('r'), shortArray),
