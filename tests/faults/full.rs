@@ -143,3 +143,21 @@ fn storage_stays_bounded_over_many_short_visits() {
         assert!(sizes[1..].iter().all(|(all, log)| *all < 450_000 && *log < 700), "{sizes:?}");
     });
 }
+
+#[test]
+fn endless_churn_takes_bounded_room() {
+    let disk = Disk::new(1);
+    let (engine, mut peaks) = (open(&disk), [0; 2]);
+    let touch = doc! { "update": "c", "updates": [{ "q": {}, "u": { "$inc": { "k": 1 } }, "multi": true }] };
+    disk.host.run(async {
+        ok(&engine, index_on_k("c")).await;
+        for round in 0..600 {
+            ok(&engine, insert("c", round * 100..round * 100 + 100)).await;
+            ok(&engine, touch.clone()).await;
+            ok(&engine, delete("c", doc! { "_id": { "$lt": round * 100 - 200 } })).await;
+            let peak = &mut peaks[round as usize / 300];
+            *peak = disk.usage().max(*peak);
+        }
+    });
+    assert!(peaks[1] < peaks[0] / 4 * 5, "{peaks:?}");
+}
