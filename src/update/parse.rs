@@ -31,37 +31,51 @@ impl Operators {
     pub fn parse(update: Doc, array_filters: Doc, context: &Context) -> Result<Operators> {
         let array_filters = parse_array_filters(array_filters, context)?;
         let (mut paths, mut used) = (Vec::new(), vec![false; array_filters.len()]);
-        for operator in update {
-            let name = operator.name;
-            if !is_among(OPERATORS, name) {
-                bail!(FailedToParse, "unknown update operator: {name}; an update holds only operators, or none");
-            }
-            let Some(fields) = operator.value().as_doc() else {
-                bail!(FailedToParse, "{name} needs a document of fields, not {}", operator.value())
-            };
-            for field in fields {
-                let path = update_path(field.name)?;
-                if name == "$rename" {
-                    let target = rename_target(&path, field.value())?;
-                    paths.push(Node::path(&path, Modifier::Unset));
-                    paths.push(Node::path(&target, Modifier::MoveFrom(path)));
-                    continue;
-                }
-                for identifier in path.parts().iter().filter_map(item_identifier).filter(|name| !name.is_empty()) {
-                    let Some(place) = place_of(&array_filters, identifier) else {
-                        bail!(BadValue, "arrayFilters has no filter for '{identifier}' in '{path}'")
-                    };
-                    used[place] = true;
-                }
-                paths.push(Node::path(&path, Modifier::parse(name, field, context)?));
-            }
-        }
+        let parsed = add_paths(update, &array_filters, &mut used, &mut paths, context);
+        // As on the server, a conflict among the fields before a bad one is reported first.
         let tree = Node::merge_all(&paths)?;
+        parsed?;
         if let Some(unused) = used.iter().position(|used| !used) {
             bail!(FailedToParse, "the update does not use the array filter '{}'", array_filters[unused].identifier);
         }
         Ok(Operators { tree, array_filters })
     }
+}
+
+/// Adds a node for each field of each operator, and notes which array filters they use.
+fn add_paths(
+    update: Doc,
+    array_filters: &[ArrayFilter],
+    used: &mut [bool],
+    paths: &mut Vec<Node>,
+    context: &Context,
+) -> Result<()> {
+    for operator in update {
+        let name = operator.name;
+        if !is_among(OPERATORS, name) {
+            bail!(FailedToParse, "unknown update operator: {name}; an update holds only operators, or none");
+        }
+        let Some(fields) = operator.value().as_doc() else {
+            bail!(FailedToParse, "{name} needs a document of fields, not {}", operator.value())
+        };
+        for field in fields {
+            let path = update_path(field.name)?;
+            if name == "$rename" {
+                paths.push(Node::path(&path, Modifier::Unset));
+                let target = rename_target(&path, field.value())?;
+                paths.push(Node::path(&target, Modifier::MoveFrom(path)));
+                continue;
+            }
+            for identifier in path.parts().iter().filter_map(item_identifier).filter(|name| !name.is_empty()) {
+                let Some(place) = place_of(array_filters, identifier) else {
+                    bail!(BadValue, "arrayFilters has no filter for '{identifier}' in '{path}'")
+                };
+                used[place] = true;
+            }
+            paths.push(Node::path(&path, Modifier::parse(name, field, context)?));
+        }
+    }
+    Ok(())
 }
 
 fn update_path(text: &str) -> Result<Path> {
