@@ -27,8 +27,8 @@ pub struct Parser<'c> {
     pub reads: Reads,
     /// The variables in scope, innermost last.
     variables: Vec<Box<str>>,
-    /// How often a variable of the context was read.
-    context_reads: usize,
+    /// How many variables of the context, and operators that the server never folds, have been met.
+    unsettled: usize,
     /// Whether a constant that cannot be evaluated is left to fail for a document.
     defers_errors: bool,
 }
@@ -95,13 +95,13 @@ impl<'c> Parser<'c> {
             context,
             reads: Reads::default(),
             variables: Vec::new(),
-            context_reads: 0,
+            unsettled: 0,
             defers_errors: context.defers_errors,
         }
     }
 
     pub fn parse(&mut self, spec: Value) -> Result<Node> {
-        let context_reads = self.context_reads;
+        let unsettled = self.unsettled;
         let node = match spec {
             Value::String(text) if text.starts_with('$') => return self.path(&text[1..]),
             Value::Array(items) => Node::Array(self.each(items)?),
@@ -110,9 +110,8 @@ impl<'c> Parser<'c> {
         };
         match self.fold(&node) {
             Ok(folded) => Ok(folded.unwrap_or(node)),
-            // A `$lookup` variable differs by document, and this may be a branch that guards against its value.
-            Err(_) if self.context_reads > context_reads || self.defers_errors => Ok(node),
-            Err(_) if matches!(&node, Node::Call(call) if fails_late(call.operator.name)) => Ok(node),
+            // To the server such a part is no constant, and this may be a branch that guards against its value.
+            Err(_) if self.unsettled > unsettled || self.defers_errors => Ok(node),
             Err(error) => Err(error),
         }
     }
@@ -194,7 +193,7 @@ impl<'c> Parser<'c> {
 
     fn constant_variable(&mut self, name: &str) -> Result<Option<Value<'c>>> {
         if let Some(value) = self.context.variables.as_ref().and_then(|variables| variables.as_doc().get(name)) {
-            self.context_reads += 1;
+            self.unsettled += 1;
             return Ok(Some(value).filter(|value| !matches!(value, Value::Undefined)));
         }
         match name {
@@ -244,7 +243,9 @@ impl<'c> Parser<'c> {
             _ => operators::find(name),
         };
         let Some(operator) = operator else { bail!(InvalidPipelineOperator, "unrecognized expression '{name}'") };
-        let arguments = self.deferring_errors(is_among(NEVER_ENTERED, name), |parser| match operator.syntax {
+        let is_never_entered = is_among(NEVER_ENTERED, name);
+        self.unsettled += usize::from(is_never_entered || is_among(FAIL_LATE, name));
+        let arguments = self.deferring_errors(is_never_entered, |parser| match operator.syntax {
             Syntax::List(least, most) => parser.list(operator.name, spec, least, most),
             Syntax::Named(names, codes) => parser.optional(&named(name, spec, names, codes)?),
             Syntax::Custom(parse) => parse(parser, operator.name, spec),
@@ -276,10 +277,6 @@ fn terms(arguments: Vec<Node>) -> Vec<Node> {
         other => vec![other],
     };
     arguments.into_iter().flat_map(spread).collect()
-}
-
-fn fails_late(operator: &str) -> bool {
-    is_among(FAIL_LATE, operator) || is_among(NEVER_ENTERED, operator)
 }
 
 fn call_node(operator: &'static Operator, arguments: Vec<Node>) -> Node {
