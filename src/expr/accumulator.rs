@@ -18,7 +18,11 @@ pub enum Accumulator {
     Sum(Sum),
     Mean(Sum),
     Deviation(Moments),
-    Extreme { wanted: Ordering, best: Option<ValueBuf> },
+    /// A value takes the place of the best if `beats` holds for how it compares.
+    Extreme {
+        beats: fn(Ordering) -> bool,
+        best: Option<ValueBuf>,
+    },
     First(Option<ValueBuf>),
     Last(Option<ValueBuf>),
     List(Box<List>),
@@ -84,8 +88,8 @@ impl Accumulator {
             "$sum" | "$count" => Accumulator::Sum(Sum::default()),
             "$avg" => Accumulator::Mean(Sum::default()),
             "$stdDevPop" | "$stdDevSamp" => Accumulator::Deviation(Moments::new(name == "$stdDevSamp", true)),
-            "$min" => Accumulator::Extreme { wanted: Ordering::Less, best: None },
-            "$max" => Accumulator::Extreme { wanted: Ordering::Greater, best: None },
+            "$min" => Accumulator::Extreme { beats: Ordering::is_lt, best: None },
+            "$max" => Accumulator::Extreme { beats: Ordering::is_gt, best: None },
             "$first" => Accumulator::First(None),
             "$last" => Accumulator::Last(None),
             "$mergeObjects" => Accumulator::Merge(Box::default()),
@@ -139,8 +143,8 @@ impl Accumulator {
             (Accumulator::Deviation(moments), Some(value)) => {
                 value.as_number().map(Number::to_f64).into_iter().for_each(|n| moments.add(n, n));
             }
-            (Accumulator::Extreme { wanted, best }, Some(value))
-                if best.as_ref().is_none_or(|best| compare(value, best.value(), collation) == *wanted) =>
+            (Accumulator::Extreme { beats, best }, Some(value))
+                if best.as_ref().is_none_or(|best| beats(compare(value, best.value(), collation))) =>
             {
                 *best = Some(ValueBuf::new(value));
             }

@@ -207,7 +207,14 @@ impl Function {
                         &Arena::new(),
                     )
                 };
-                accumulate(window, aggregate.start(Value::Null)?, &feed)
+                let empty = match aggregate.operator {
+                    // Of equal values, such as 1 and 1.0, the server's sliding version gives the latest.
+                    "$max" if bounds.has_moving_start() => {
+                        Accumulator::Extreme { beats: std::cmp::Ordering::is_ge, best: None }
+                    }
+                    _ => aggregate.start(Value::Null)?,
+                };
+                accumulate(window, empty, &feed)
             }
             Kind::Covariance { is_sample } => {
                 accumulate(window, Accumulator::covariance(*is_sample), &|sums, position| {
