@@ -94,8 +94,9 @@ class Restore {
   }
 
   private async requireEmpty(db: Db): Promise<void> {
+    if (this.options.drop) return;
     const collections = await namesIn(db, { type: 'collection' });
-    for (const { name } of this.options.drop ? [] : this.targets.values()) {
+    for (const { name } of this.targets.values()) {
       if (!collections.includes(name) || (await db.collection(name).countDocuments({}, { limit: 1 })) === 0) continue;
       throw new BadInput(`the collection ${quoted(name)} already holds documents; use the option drop to replace it`);
     }
