@@ -49,6 +49,11 @@ impl Sorter {
         self.bytes.len() + size_of_val(&self.items[..])
     }
 
+    /// [`Sorter::memory`] with the spare room of its buffers.
+    pub fn allocated(&self) -> usize {
+        self.bytes.capacity() + self.items.capacity() * size_of::<Item>()
+    }
+
     fn key(&self, item: &Item) -> &[u8] {
         &self.bytes[item.start as usize..][..item.key_len as usize]
     }

@@ -12,7 +12,8 @@ import { requireSecret } from './engine/secret.js';
 import { MongoInvalidArgumentError } from './errors.js';
 import { ChangeStream, type ChangeStreamDocument, type ChangeStreamOptions } from './live/change-stream.js';
 import { LiveQuery } from './live/query.js';
-import { ClientSession, type ClientSessionOptions, retryOnConflict, type TransactionOptions } from './session.js';
+import { retryOnConflict } from './retry.js';
+import { ClientSession, type ClientSessionOptions, type TransactionOptions } from './session.js';
 import { type OriginStorage, originStorage } from './storage.js';
 import type * as Options from './types/options.js';
 import type { CollectionInfo, IndexDescriptionCompact } from './types/results.js';
@@ -103,9 +104,11 @@ export class Db<out S extends Schema<S> = AnySchema> {
     // One inside another is part of it.
     if (this.caller.settings.session?.inTransaction()) return (async () => work(this))();
     // A session for each try, so that a straggling write of one cannot land in the next.
-    const attempt = (session: ClientSession) =>
-      session.attempt(() => work(new Db(this.caller.with({ session }))), options);
-    return retryOnConflict(this.databaseName, () => this.withSession(attempt));
+    return retryOnConflict(this.caller.connection, (fields) =>
+      this.withSession((session) =>
+        session.attempt(() => work(new Db(this.caller.with({ session }))), options, fields),
+      ),
+    );
   }
 
   startSession(options?: ClientSessionOptions): ClientSession {

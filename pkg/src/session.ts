@@ -4,6 +4,7 @@ import { type Document, UUID } from 'bson';
 import { refuseOptions } from './arguments.js';
 import { Caller } from './caller.js';
 import { MongoExpiredSessionError, MongoInvalidArgumentError, MongoTransactionError } from './errors.js';
+import { retryOnConflict } from './retry.js';
 import type { CollectionOptions } from './types/options.js';
 
 export interface TransactionOptions extends Pick<CollectionOptions, 'writeConcern' | 'readConcern' | 'readPreference'> {
@@ -19,19 +20,7 @@ export interface ClientSessionOptions {
 
 type State = 'none' | 'starting' | 'in_progress' | 'committed' | 'aborted';
 
-/** WriteConflict and SnapshotUnavailable. Any other error would only happen again. */
-export const isWorthRetrying = (error: unknown): boolean => [112, 246].includes((error as Document | undefined)?.code);
-
-const MAX_ATTEMPTS = 50;
-const MAX_BACKOFF_MS = 50;
-
-/** How long one retry keeps the next waiting. It ends the wait of a transaction that was started inside another. */
-const MAX_TURN_MS = 1000;
-
-/** For each database, the end of the line of transactions that wait to run again. */
-const retrying = /* @__PURE__ */ new Map<string, Promise<void>>();
-
-/** Ends the transaction of a session that was forgotten, which would otherwise keep its snapshot for ever. */
+/** Ends the transaction of a session that was forgotten, sooner than the engine's timeout would. */
 const forgotten = /* @__PURE__ */ new FinalizationRegistry<() => void>((abort) => abort());
 
 /** Sends `abortTransaction`. It refers to no session, so that a forgotten one can be collected. */
@@ -50,6 +39,8 @@ export class ClientSession {
   readonly transaction = { state: 'none' as State, number: 0, options: {} as TransactionOptions };
   private commit: Promise<unknown> | undefined = undefined;
   private abort: (() => void) | undefined = undefined;
+  /** What else the commands of the present transaction carry. */
+  private extra: Document | undefined = undefined;
   private readonly defaults: TransactionOptions | undefined;
 
   constructor(
@@ -67,7 +58,7 @@ export class ClientSession {
   }
 
   private get fields(): Document {
-    return { lsid: this.id, txnNumber: BigInt(this.transaction.number), autocommit: false };
+    return { lsid: this.id, txnNumber: BigInt(this.transaction.number), autocommit: false, ...this.extra };
   }
 
   /** What a command that is about to be sent to `database` with this session must carry. */
@@ -99,7 +90,13 @@ export class ClientSession {
     }
     const number = this.transaction.number + 1;
     Object.assign(this.transaction, { state: 'starting', number, options: { ...settings, maxCommitTimeMS } });
-    this.commit = undefined;
+    this.commit = this.extra = undefined;
+  }
+
+  /** `startTransaction` for a caller that is sure to end it, so the engine never takes it for forgotten. */
+  startScoped(options: TransactionOptions | undefined, fields?: Document): void {
+    this.startTransaction(options);
+    this.extra = { scopedTransaction: true, ...fields };
   }
 
   /** Leaves the transaction, and gives what would abort it in the engine if it has reached it. */
@@ -137,12 +134,16 @@ export class ClientSession {
 
   /** Commits what `work` did, or aborts if it throws. After a write conflict `work` runs again. */
   withTransaction<T>(work: (session: ClientSession) => T | Promise<T>, options?: TransactionOptions): Promise<T> {
-    return retryOnConflict(this.caller.connection.name, () => this.attempt(work, options));
+    return retryOnConflict(this.caller.connection, (fields) => this.attempt(work, options, fields));
   }
 
-  /** One try of `withTransaction`. */
-  async attempt<T>(work: (session: ClientSession) => T | Promise<T>, options?: TransactionOptions): Promise<T> {
-    this.startTransaction(options);
+  /** One try of `withTransaction`. `fields` go into each of its commands. */
+  async attempt<T>(
+    work: (session: ClientSession) => T | Promise<T>,
+    options?: TransactionOptions,
+    fields?: Document,
+  ): Promise<T> {
+    this.startScoped(options, fields);
     try {
       const result = await work(this);
       if (this.inTransaction()) await this.commitTransaction();
@@ -160,45 +161,5 @@ export class ClientSession {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.endSession();
-  }
-}
-
-/** Joins the line of retries, so that transactions of one tab do not keep defeating each other. Gives the way out. */
-async function takeTurn(database: string): Promise<() => void> {
-  const before = retrying.get(database);
-  let leave!: () => void;
-  const turn = new Promise<void>((resolve) => {
-    leave = resolve;
-  });
-  retrying.set(database, turn);
-  await before;
-  const timer = setTimeout(leave, MAX_TURN_MS);
-  return () => {
-    clearTimeout(timer);
-    if (retrying.get(database) === turn) retrying.delete(database);
-    leave();
-  };
-}
-
-export async function retryOnConflict<T>(database: string, attempt: () => Promise<T>): Promise<T> {
-  let endTurn: (() => void) | undefined;
-  try {
-    for (let attempts = 1; ; attempts++) {
-      try {
-        return await attempt();
-      } catch (error) {
-        if (!isWorthRetrying(error)) throw error;
-        if (attempts === MAX_ATTEMPTS) {
-          (error as Error).message +=
-            `. That happened ${attempts} times: does the callback write outside its transaction?`;
-          throw error;
-        }
-      }
-      endTurn ??= await takeTurn(database);
-      // The first retries go at once, while this tab still has the lease from its failed commit.
-      if (attempts > 2) await new Promise((resolve) => setTimeout(resolve, Math.random() * MAX_BACKOFF_MS));
-    }
-  } finally {
-    endTurn?.();
   }
 }

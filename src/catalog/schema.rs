@@ -15,17 +15,31 @@ pub struct Schema {
     pub claimed_until: i64,
 }
 
+/// The big-endian numbers of a setting, with 0 for any that it lacks.
+pub(super) fn numbers_in(bytes: &[u8]) -> [i64; 3] {
+    [0, 8, 16].map(|at| bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |number| i64::from_be_bytes(*number)))
+}
+
 impl Schema {
     pub async fn of(view: &View) -> Result<Schema> {
         let entry = if view.count(SETTINGS) > 0 { Box::pin(view.get(SETTINGS, KEY)).await? } else { None };
-        let bytes = entry.as_ref().map_or(&[][..], |entry| entry.value());
-        let number = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |n| i64::from_be_bytes(*n));
-        Ok(Schema { version: number(0), claim: number(8), claimed_until: number(16) })
+        let [version, claim, claimed_until] = numbers_in(entry.as_ref().map_or(&[], |entry| entry.value()));
+        Ok(Schema { version, claim, claimed_until })
     }
 
     pub async fn save(self, draft: &mut Draft) -> Result<()> {
         let numbers = [self.version, self.claim, self.claimed_until].map(i64::to_be_bytes);
         Box::pin(draft.put(SETTINGS, KEY, numbers.as_flattened())).await
+    }
+
+    /// For the commit that stores a new claim, so that [`Schema::stage`] can follow.
+    pub fn prepare_for_staging(draft: &mut Draft) {
+        draft.prepare_for_staging(SETTINGS);
+    }
+
+    /// A draft for the migration that has the claim in `view`. Its pages are kept for as long as that claim stands.
+    pub fn stage(self, view: View) -> Draft {
+        Draft::staged(view, SETTINGS, KEY, [self.version, self.claim].map(i64::to_be_bytes).as_flattened())
     }
 
     /// At a version, with no claim.

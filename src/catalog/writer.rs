@@ -27,6 +27,8 @@ pub struct CollectionWriter<'d> {
     pub journal: Option<Rc<RefCell<Vec<Written>>>>,
     /// Whether changes enter the outbox.
     pub is_sent: bool,
+    /// Whether an update enters it as operators where it can, and not as the document that it made.
+    pub sends_operators: bool,
     /// For the outbox: the operators of the statement that is running.
     pub intent: Option<Rc<DocBuf>>,
     /// For what comes from the server, which has unique indexes of its own.
@@ -52,6 +54,7 @@ impl<'d> CollectionWriter<'d> {
             skips_validation: false,
             journal: None,
             is_sent: false,
+            sends_operators: true,
             intent: None,
             allows_duplicates: false,
             is_watched,
@@ -68,7 +71,7 @@ impl<'d> CollectionWriter<'d> {
     /// Call this before each statement, with the statement if it is an update.
     #[inline]
     pub fn intend(&mut self, update: Option<Doc>, now: i64) {
-        if self.is_sent {
+        if self.is_sent && self.sends_operators {
             self.intent = update.and_then(|update| outbox::intent(update, now)).map(Rc::new);
         }
     }

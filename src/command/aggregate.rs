@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+use super::batch::Batch;
 use super::call::Call;
-use super::cursors::{Batch, Batching, Cursor, first_batch};
+use super::cursors::{Batching, Cursor, first_batch};
 use super::explain::{describe_execution, describe_plan, winning_plan};
 use crate::bail;
 use crate::catalog::{Collection, Index};
@@ -89,6 +90,10 @@ impl Cursor for Results {
             self.0.resume();
             has_ended
         })
+    }
+
+    fn memory(&self) -> usize {
+        self.0.memory()
     }
 
     fn can_retry(&self) -> bool {

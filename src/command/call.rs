@@ -1,13 +1,13 @@
 //! One run of one command, and the parsing that commands share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Engine;
 use super::live::Run;
 use super::options::GENERIC_FIELDS;
 use super::profile::Usage;
-use crate::catalog::{Collection, CollectionWriter, Written, check_name, check_writable_name};
+use crate::catalog::{Collection, CollectionWriter, Settings, Written, check_name, check_writable_name};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::plan::{Flow, Hint, Query, Row, Rows};
@@ -30,6 +30,8 @@ pub struct Call<'a> {
     pub live: Option<Rc<Run>>,
     /// In a transaction: where the documents that it changes are noted.
     pub journal: Option<Rc<RefCell<Vec<Written>>>>,
+    /// The id of the cursor that the command has left open.
+    pub opened_cursor: Cell<Option<i64>>,
 }
 
 impl<'a> Call<'a> {
@@ -45,7 +47,16 @@ impl<'a> Call<'a> {
             usage: RefCell::default(),
             live: None,
             journal: None,
+            opened_cursor: Cell::new(None),
         }
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.fields.get("txnNumber").is_some()
+    }
+
+    pub fn is_in_migration(&self) -> bool {
+        self.fields.get("migrationClaim").is_some()
     }
 
     /// The command's fields, which must be among these or the generic ones.
@@ -81,6 +92,17 @@ impl<'a> Call<'a> {
 
     pub async fn existing_collection(&self, view: &View, name: &str) -> Result<Rc<Collection>> {
         self.collection(view, name).await?.ok_or_else(|| self.not_found(name))
+    }
+
+    /// The collection, which is made if this is its first write.
+    pub async fn collection_to_write(&self, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
+        if let Some(collection) = self.collection(draft, name).await? {
+            return Ok(collection);
+        }
+        // A migration names the options that the app declares, because some cannot be changed afterwards.
+        let options = self.fields.doc("implicitOptions")?.and_then(|all| all.get(name)?.as_doc());
+        let settings = options.map(|options| Settings::parse(Fields::new(options, name), &self.context));
+        Box::pin(self.engine.catalog.create(draft, name, settings.transpose()?.unwrap_or_default())).await
     }
 
     pub fn not_found(&self, name: &str) -> Error {
@@ -133,6 +155,8 @@ impl<'a> Call<'a> {
         let mut writer = CollectionWriter::open(draft, collection, self.context.now).await?;
         writer.skips_validation = self.fields.loose_flag("bypassDocumentValidation")?;
         writer.journal = self.journal.clone();
+        // Every device runs a migration, so its operators must not add up on the server.
+        writer.sends_operators = !(writer.is_sent && self.is_in_migration());
         Ok(writer)
     }
 

@@ -1,6 +1,7 @@
 //! Change streams. The engine keeps no cursor for one: a resume token says all there is to know about its place.
 
 use super::call::{Call, where_equal};
+use super::streams;
 use crate::catalog::{CHUNK_DATA, history};
 use crate::error::{Error, Result};
 use crate::expr::Meta;
@@ -19,6 +20,7 @@ const FIELDS: &[&str] = &[
     "showExpandedEvents",
     "collation",
     "batchSize",
+    "stream",
 ];
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -293,6 +295,10 @@ pub async fn read_changes(call: &Call<'_>, view: &View) -> Result<Writer> {
             }
             view.pace(4).await?;
         }
+    }
+    if let Some(id) = call.fields.integer("stream")? {
+        // The event that ends a stream is read a second time, for its `invalidate`.
+        streams::note_position(call, id, token.number.saturating_sub(1));
     }
     let is_current = token.number == history::latest(view) && token.phase != Phase::BeforeInvalidate;
     reply

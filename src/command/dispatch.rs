@@ -3,7 +3,7 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::call::Call;
-use super::{Reply, changes, engine, live, migration, transaction};
+use super::{Reply, changes, engine, live, migration, reservation, streams, transaction};
 use super::{
     aggregate, collections, cursors, expiry, explain, find, find_and_modify, gridfs, indexes, output, profile, repair,
     statistics, sync, write,
@@ -34,6 +34,8 @@ macro_rules! commands {
                 $($name => Some(Handler::$kind(|call, target| Box::pin($function(call, target)))),)*
                 "awaitLive" => Some(Handler::Control(live::await_live)),
                 "stopLive" => Some(Handler::Control(|call| at_once(live::stop_live(call)))),
+                "openStream" => Some(Handler::Control(|call| at_once(streams::open_stream(call)))),
+                "closeStream" => Some(Handler::Control(|call| at_once(streams::close_stream(call)))),
                 "killOp" => Some(Handler::Control(|call| at_once(engine::kill_operation(call)))),
                 "commitTransaction" | "abortTransaction" => Some(Handler::Control(|call| at_once(transaction::refuse_outside(call)))),
                 _ => None,
@@ -80,6 +82,7 @@ commands! {
     Write "startWatch" => changes::start_watch,
     Write "forgetChanges" => changes::forget_changes,
     Read "readChanges" => changes::read_changes,
+    Write "reserveCollections" => reservation::reserve,
     Read "schemaVersion" => migration::version,
     Write "claimMigration" => migration::claim,
     Write "finishMigration" => migration::finish,

@@ -12,11 +12,13 @@ use super::call::Call;
 use super::cursors::Cursors;
 use super::dispatch::{self, Handler, Read, Running};
 use super::expiry::ExpiryTimer;
+use super::idle::Reaper;
 use super::limits::Limits;
 use super::live::{Live, Run};
 use super::migration::{self, Versions};
 use super::profile::Profiler;
 use super::queue::Queue;
+use super::streams::Streams;
 use super::transaction::Transactions;
 use super::{Options, Reply, options};
 use crate::catalog::Catalog;
@@ -31,10 +33,14 @@ pub(super) const MAX_RESTARTS: u32 = 4;
 
 pub struct Engine {
     pub(super) name: String,
+    /// Random.
+    pub(super) id: i64,
     pub(super) store: Rc<Store>,
     pub(super) catalog: Catalog,
     pub(super) object_ids: ObjectIds,
     pub(super) cursors: Cursors,
+    pub(super) streams: Streams,
+    pub(super) reaper: Reaper,
     pub(super) queue: Queue,
     pub(super) expiry: ExpiryTimer,
     pub(super) profiler: Profiler,
@@ -93,10 +99,13 @@ impl Engine {
         let engine = Rc::new(Engine {
             catalog: Catalog::new(&options.name),
             name: options.name,
+            id: host.random() as i64,
             object_ids: ObjectIds::new(&*host),
             profiler: Profiler::new(host.now()),
             cursors: Cursors::new(host.random()),
             store: Store::new(host, backend, sharing, options.cache_bytes),
+            streams: Streams::default(),
+            reaper: Reaper::default(),
             queue: Queue::default(),
             expiry: ExpiryTimer::default(),
             is_closed: Cell::new(false),
@@ -107,7 +116,12 @@ impl Engine {
             interrupts: RefCell::default(),
         });
         let weak = Rc::downgrade(&engine);
-        engine.store.on_change(Box::new(move || weak.upgrade().iter().for_each(Engine::check_live)));
+        engine.store.on_change(Box::new(move || {
+            if let Some(engine) = weak.upgrade() {
+                engine.check_live();
+                engine.check_delayed();
+            }
+        }));
         let weak = Rc::downgrade(&engine);
         engine.store.on_damage(Box::new(move |tree, error| match weak.upgrade() {
             Some(engine) => engine.catalog.explain(tree, error),
@@ -193,7 +207,13 @@ impl Engine {
         if let Some(earlier_writes) = earlier_writes {
             request.limits.wait(&self.store, Box::pin(earlier_writes.map(drop))).await?;
         }
+        if self.queue.has_delays() {
+            let (engine, command) = (self.clone(), request.command.clone());
+            let delayed = async move { engine.await_delayed_writes(Some(command.as_doc())).await };
+            request.limits.wait(&self.store, Box::pin(delayed)).await?;
+        }
         self.store.breathe().await;
+        let _reading = self.store.reading();
         let (started, command) = (self.profiler.start(&**self.store.host()), request.command.as_doc());
         for _ in 0..MAX_RESTARTS {
             let freshness = options::freshness(Fields::new(command, "command"))?;
@@ -241,6 +261,7 @@ impl Engine {
             engine.transactions.clear();
             engine.expiry.stop();
             engine.cursors.clear();
+            engine.streams.clear();
             engine.store.close();
         })
     }

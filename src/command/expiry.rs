@@ -1,4 +1,5 @@
-//! The timer that deletes expired documents and abandoned uploads. It is set for the next expiry, and never polls.
+//! The timer that deletes expired documents, abandoned uploads and old change events.
+//! It is set for the next expiry, and never polls.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use futures_util::future::{Either, select};
 
 use super::call::Call;
 use super::{Engine, gridfs};
+use crate::catalog::history;
 use crate::error::Result;
 use crate::store::{Draft, View};
 use crate::value::{DocBuf, Writer};
@@ -32,10 +34,13 @@ impl ExpiryTimer {
 }
 
 impl Engine {
-    /// Once connected, looks for what expires first.
+    /// Once connected, looks for what expires first. After a write, notices a history that will need trimming.
     pub(super) fn watch_expiry(self: &Rc<Self>) {
         if !self.expiry.has_started.replace(true) {
             self.expire_at(Some(0));
+        }
+        if history::is_overgrown(&self.store.last_known()) {
+            self.expire_at(Some(self.store.host().now() + history::TRIM_AFTER_MILLIS));
         }
     }
 
@@ -81,7 +86,8 @@ impl Engine {
     }
 
     async fn next_expiry(&self, view: &View) -> Result<Option<i64>> {
-        let mut next = gridfs::next_abandonment(view).await?;
+        let abandonment = gridfs::next_abandonment(view).await?;
+        let mut next = abandonment.into_iter().chain(history::next_trim(view).await?).min();
         for collection in self.catalog.all(view).await? {
             next = next.into_iter().chain(collection.next_expiry(view).await?).min();
         }
@@ -94,6 +100,9 @@ pub async fn delete_expired(call: &Call<'_>, draft: &mut Draft) -> Result<Writer
     for collection in call.engine.catalog.all(draft).await? {
         // Opening a writer is what deletes them.
         call.writer(draft, collection).await?;
+    }
+    if history::next_trim(draft).await?.is_some_and(|time| time <= call.context.now) {
+        history::trim(draft).await?;
     }
     gridfs::delete_abandoned(call, draft).await.map(|()| Writer::new())
 }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 
 use super::aggregate::Results;
+use super::batch::Batch;
 use super::call::{Call, parse_query};
-use super::cursors::{Batch, Batching, Cursor, Listed, first_batch, only_document};
+use super::cursors::{Batching, Cursor, Listed, first_batch, only_document};
 use super::{by_id, derived};
 use crate::bail;
 use crate::catalog::{Collection, RecordId};
@@ -95,7 +96,7 @@ async fn planned_find(call: &Call<'_>, view: &View) -> Result<Writer> {
             if is_tailable {
                 rows.follow();
             }
-            Box::new(Found { rows, projection, is_current: batching.size != Some(0), tail })
+            Box::new(Found { rows, projection, is_first_batch: batching.size != Some(0), tail })
         }
     };
     first_batch(call, view, call.target()?, cursor, batching).await
@@ -124,10 +125,23 @@ async fn check_tail(view: &View, collection: &Collection, passed: u64) -> Result
 struct Found {
     rows: Rows,
     projection: Option<Projection>,
-    /// Whether the rows were planned in the view that the next batch is read from.
-    is_current: bool,
+    /// Whether the next batch is read by the command that planned the rows.
+    is_first_batch: bool,
     /// For a tailable cursor: the insertion number that it has read up to.
     tail: Option<u64>,
+}
+
+impl Found {
+    /// Prepares for a batch after the first.
+    async fn resume(&mut self, call: &Call<'_>, view: &View) -> Result<()> {
+        if let Some(passed) = self.tail {
+            let current = call.collection(view, &self.rows.collection.name).await?;
+            self.rows.follow_into(current)?;
+            check_tail(view, &self.rows.collection, passed).await?;
+        }
+        call.note_read(&self.rows.collection.name, Some(self.rows.filter()));
+        self.rows.hide_expired(view, call.context.now).await
+    }
 }
 
 impl Cursor for Found {
@@ -138,13 +152,8 @@ impl Cursor for Found {
         batch: &'a mut Batch,
     ) -> LocalBoxFuture<'a, Result<bool>> {
         Box::pin(async {
-            if !std::mem::take(&mut self.is_current) {
-                let current = call.collection(view, &self.rows.collection.name).await?;
-                Box::pin(self.rows.resume(view, current, call.context.now)).await?;
-                call.note_read(&self.rows.collection.name, Some(self.rows.filter()));
-                if let Some(passed) = self.tail {
-                    Box::pin(check_tail(view, &self.rows.collection, passed)).await?;
-                }
+            if !std::mem::take(&mut self.is_first_batch) {
+                Box::pin(self.resume(call, view)).await?;
             }
             let (filter, mut returned) = (self.rows.filter().clone(), 0);
             let mut add = |row: Row| {
@@ -171,8 +180,16 @@ impl Cursor for Found {
         })
     }
 
+    fn memory(&self) -> usize {
+        self.rows.memory()
+    }
+
     fn can_retry(&self) -> bool {
         self.rows.can_retry()
+    }
+
+    fn is_tailable(&self) -> bool {
+        self.tail.is_some()
     }
 }
 

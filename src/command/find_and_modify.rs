@@ -62,7 +62,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
     }
     if may_insert {
         Update::check_upsert(&query.filter)?;
-        collection = Some(call.engine.catalog.get_or_create(draft, name).await?);
+        collection = Some(call.collection_to_write(draft, name).await?);
     }
 
     let (mut before, mut after): (Option<DocBuf>, Option<DocBuf>) = (None, None);

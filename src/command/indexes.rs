@@ -1,5 +1,7 @@
 //! Commands on indexes: create, drop, rebuild, modify and list.
 
+use std::rc::Rc;
+
 use super::call::Call;
 use super::cursors::{Batching, Listed, first_batch};
 use crate::catalog::{Collection, CollectionWriter, ID_INDEX, Index, Record, RecordId, history};
@@ -12,13 +14,16 @@ use crate::{bail, error};
 const MAX_INDEXES: usize = 64;
 
 pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    let (name, specs) = (call.writable_target()?, call.allow(&["indexes"])?.need("indexes", Fields::docs)?);
+    let (name, specs) = (call.writable_target()?, call.allow(&["indexes", "replace"])?.need("indexes", Fields::docs)?);
     if specs.is_empty() {
         bail!(BadValue, "createIndexes needs at least one index");
     }
     let existed = call.collection(draft, name).await?.is_some();
-    let collection = call.engine.catalog.get_or_create(draft, name).await?;
+    let mut collection = call.collection_to_write(draft, name).await?;
     let before = collection.indexes.len();
+    if call.fields.flag("replace")? {
+        collection = drop_clashing(call, draft, collection, &specs).await?;
+    }
     let collection = ensure(call, draft, collection, &specs).await?;
     let mut reply = Writer::new();
     reply.field("numIndexesBefore", before).field("numIndexesAfter", collection.indexes.len());
@@ -26,13 +31,48 @@ pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     call.arm_expiry(draft, &collection).await.map(|()| reply)
 }
 
+/// For declared indexes: drops those that are earlier definitions of `specs`, so that they can be built anew.
+async fn drop_clashing(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    collection: Rc<Collection>,
+    specs: &[Doc<'_>],
+) -> Result<Rc<Collection>> {
+    let context = Context { collation: collection.settings.collation, ..call.context.clone() };
+    let mut clashing = Vec::new();
+    for spec in specs {
+        let index = Index::parse(*spec, &context)?;
+        for (position, old) in collection.indexes.iter().enumerate().skip(1) {
+            let is_rehidden = old.name == index.name && old.hidden != index.hidden && spec.get("hidden").is_some();
+            if is_rehidden || already_exists(&index, std::slice::from_ref(old)).is_err() {
+                clashing.push(position);
+            }
+        }
+    }
+    remove(draft, collection, &clashing).await
+}
+
+/// Drops the indexes at these positions.
+async fn remove(draft: &mut Draft, collection: Rc<Collection>, positions: &[usize]) -> Result<Rc<Collection>> {
+    if positions.is_empty() {
+        return Ok(collection);
+    }
+    let mut collection = Collection::clone(&collection);
+    for position in (0..collection.indexes.len()).rev().filter(|position| positions.contains(position)) {
+        let index = collection.indexes.remove(position);
+        draft.drop_tree(index.tree);
+        record(draft, "dropIndexes", &collection, &index).await?;
+    }
+    collection.save(draft).await
+}
+
 /// Builds those of `specs` that the collection lacks. Asking for one that exists stores nothing.
 pub async fn ensure(
     call: &Call<'_>,
     draft: &mut Draft,
-    collection: std::rc::Rc<Collection>,
+    collection: Rc<Collection>,
     specs: &[Doc<'_>],
-) -> Result<std::rc::Rc<Collection>> {
+) -> Result<Rc<Collection>> {
     let context = Context { collation: collection.settings.collation, ..call.context.clone() };
     let mut indexes = collection.indexes.clone();
     for spec in specs {
@@ -102,7 +142,7 @@ fn position(collection: &Collection, name_or_key: Value) -> Result<Option<usize>
 
 pub async fn drop(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let fields = call.allow(&["index"])?;
-    let mut collection = Collection::clone(&*call.existing_collection(draft, call.writable_target()?).await?);
+    let collection = call.existing_collection(draft, call.writable_target()?).await?;
     let (before, mut doomed) = (collection.indexes.len(), Vec::new());
     match fields.need("index", Fields::any)? {
         Value::String("*") => doomed.extend(1..before),
@@ -117,14 +157,7 @@ pub async fn drop(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if doomed.contains(&0) {
         bail!(InvalidOptions, "cannot drop _id index");
     }
-    for position in (1..before).rev().filter(|position| doomed.contains(position)) {
-        let index = collection.indexes.remove(position);
-        draft.drop_tree(index.tree);
-        record(draft, "dropIndexes", &collection, &index).await?;
-    }
-    if !doomed.is_empty() {
-        collection.save(draft).await?;
-    }
+    remove(draft, collection, &doomed).await?;
     let mut reply = Writer::new();
     reply.field("nIndexesWas", before);
     Ok(reply)

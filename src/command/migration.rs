@@ -1,19 +1,24 @@
-//! Keeps code from writing data of a schema version that it was not written for.
+//! Migrations, and keeping code from writing data of a schema version that it was not written for.
 //!
 //! A migration is a transaction whose commit also stores its number. Its snapshot would miss a document that older
 //! code inserted meanwhile, so it first stores a claim, under which other writes are refused. The claim lapses unless
 //! it is renewed. Whoever then writes takes it away, and the migration's commit fails and has to start again.
+//!
+//! Since nothing else changes under the claim, the migration's work need not be made again at the commit, as other
+//! transactions' is. It goes to a staged draft, whose pages are stored as they fill and then adopted all at once.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Engine;
 use super::call::Call;
+use super::cursors::{Batching, Listed, first_batch};
 use super::dispatch::{self, Handler};
+use super::transaction::not_allowed;
 use crate::catalog::Schema;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::store::{Draft, View};
-use crate::value::{Fields, Writer};
+use crate::value::{Fields, Writer, is_among};
 use crate::{bail, error};
 
 /// A claim that seems to last longer was made before the clock was set back.
@@ -21,6 +26,10 @@ const LONGEST_CLAIM_MILLIS: i64 = 60_000;
 
 /// Writes that touch none of the app's data, and the one that mends the page with the version.
 const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload", "repairDatabase"];
+
+/// The writes that a migration may make. The others are about storage, history or sync, and not about data.
+const MIGRATING_WRITES: &str = "insert update delete batchWrite findAndModify aggregate putFilePart abortUpload \
+    deleteFile create drop dropDatabase renameCollection collMod createIndexes dropIndexes reIndex";
 
 type Listener = Rc<dyn Fn(Error)>;
 
@@ -74,7 +83,7 @@ pub async fn admit(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
     let (stored, own) = (schema.version, code.unwrap_or(versions.assumed()));
     let next = if let Some(claim) = call.fields.integer("migrationClaim")? {
         if claim != schema.claim {
-            bail!(WriteConflict, "another tab has taken over the migration to version {own}");
+            return Err(taken_over());
         }
         own
     } else if stored > own || (stored < own && code.is_some()) {
@@ -96,6 +105,49 @@ pub async fn admit(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
     Schema::at(next).save(draft).await
 }
 
+fn taken_over() -> Error {
+    error!(WriteConflict, "another tab has written, or taken the migration over, while this one was stalled")
+}
+
+/// The draft for a migration that begins with `command`.
+pub async fn stage(command: Fields<'_>, snapshot: View) -> Result<Draft> {
+    let (claim, schema) = (command.need("migrationClaim", Fields::integer)?, Schema::of(&snapshot).await?);
+    if claim == schema.claim && claim != 0 { Ok(schema.stage(snapshot)) } else { Err(taken_over()) }
+}
+
+/// Runs one command of a migration.
+///
+/// A migration also runs on a new install, where the collections that it was written for do not exist. Its author has
+/// old data and would never see it fail there, so changing what is absent does nothing.
+pub async fn run(call: &Call<'_>, handler: Handler, draft: &mut Draft) -> Result<Writer> {
+    let outcome = match handler {
+        Handler::Read(read) => read(call, draft).await,
+        Handler::Write(write) if is_among(MIGRATING_WRITES, call.name) => write(call, draft).await,
+        _ => Err(not_allowed(call.name)),
+    };
+    match (outcome.as_ref().map_err(Error::code), call.name) {
+        (
+            Err(Code::NamespaceNotFound | Code::IndexNotFound),
+            "renameCollection" | "dropIndexes" | "collMod" | "reIndex",
+        ) => Ok(Writer::new()),
+        (Err(Code::NamespaceNotFound), "listIndexes") => {
+            first_batch(call, draft, call.target()?, Listed::boxed(Vec::new()), Batching::default()).await
+        }
+        _ => outcome,
+    }
+}
+
+/// The write that stores a migration's work, and its number.
+pub async fn commit(call: &Call<'_>, draft: &mut Draft, staged: &Draft) -> Result<Writer> {
+    admit(call, draft).await?;
+    if !draft.adopt(staged) {
+        bail!(WriteConflict, "another write came between the start of the migration and its commit");
+    }
+    // The migration may have added what expires.
+    call.engine.expire_at(Some(0));
+    Ok(Writer::new())
+}
+
 /// Gives the stored `version`, and the one that is `assumed` of commands that name none.
 pub async fn version(call: &Call<'_>, view: &View) -> Result<Writer> {
     let (versions, code) = (&call.engine.versions, call.allow(&[])?.integer("codeVersion")?);
@@ -111,10 +163,14 @@ pub async fn claim(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let fields = call.allow(&["from", "millis"])?;
     let (claim, millis) = (fields.need(call.name, Fields::integer)?, fields.need("millis", Fields::integer)?);
     let schema = Schema::of(draft).await?;
-    let is_ours = match fields.integer("from")? {
+    let from = fields.integer("from")?;
+    let is_ours = match from {
         Some(from) => from == schema.version && !is_claimed(schema, call),
         None => claim == schema.claim,
     };
+    if is_ours && from.is_some() {
+        Schema::prepare_for_staging(draft);
+    }
     if is_ours {
         let claimed_until = call.context.now + millis.clamp(0, LONGEST_CLAIM_MILLIS);
         Schema { claim: if millis > 0 { claim } else { 0 }, claimed_until, ..schema }.save(draft).await?;
@@ -124,7 +180,7 @@ pub async fn claim(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     Ok(reply)
 }
 
-/// Stores the number of a migration that wrote nothing, and so had no commit to do that.
+/// Stores the number of a migration that sent no command, and so had no commit to do that.
 pub async fn finish(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let fields = call.allow(&[])?;
     let (claim, schema) = (fields.need("migrationClaim", Fields::integer)?, Schema::of(draft).await?);

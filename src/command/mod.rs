@@ -4,6 +4,7 @@
 //! commit. Either may be run again from the start, so a command changes nothing outside its draft.
 
 mod aggregate;
+mod batch;
 mod by_id;
 mod call;
 mod changes;
@@ -17,6 +18,7 @@ mod explain;
 mod find;
 mod find_and_modify;
 mod gridfs;
+mod idle;
 mod indexes;
 mod limits;
 mod live;
@@ -27,8 +29,10 @@ mod profile;
 mod queue;
 mod repair;
 mod reply;
+mod reservation;
 mod statements;
 mod statistics;
+mod streams;
 mod sync;
 mod transaction;
 mod write;

@@ -53,6 +53,10 @@ pub const GENERIC_FIELDS: &[&str] = &[
     "opId",
     "codeVersion",
     "migrationClaim",
+    "implicitOptions",
+    "reservation",
+    "scoped",
+    "scopedTransaction",
 ];
 
 pub fn durability(command: Fields) -> Result<Durability> {

@@ -27,7 +27,7 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         ("$out", spec) => (None, emptied(call, draft, target(call, spec, 16990)?).await?),
         (_, spec) => {
             let merge = Merge::parse(call, spec, context)?;
-            let collection = call.engine.catalog.get_or_create(draft, merge.into).await?;
+            let collection = call.collection_to_write(draft, merge.into).await?;
             merge.check_unique(&collection)?;
             (Some(merge), collection)
         }
@@ -89,7 +89,7 @@ fn target<'a>(call: &Call, spec: Value<'a>, code: i32) -> Result<&'a str> {
 /// A new collection in place of the old one, with its options and indexes.
 async fn emptied(call: &Call<'_>, draft: &mut Draft, name: &str) -> Result<Rc<Collection>> {
     let Some(old) = call.collection(draft, name).await? else {
-        return call.engine.catalog.get_or_create(draft, name).await;
+        return call.collection_to_write(draft, name).await;
     };
     if old.settings.capped.is_some() {
         bail!(Location(17152), "$out cannot replace the capped collection '{name}'");

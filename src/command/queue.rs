@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use futures_channel::oneshot;
 use futures_util::future::{Either, LocalBoxFuture, select};
@@ -10,7 +10,9 @@ use futures_util::future::{Either, LocalBoxFuture, select};
 use super::call::Call;
 use super::dispatch::Write;
 use super::engine::{MAX_RESTARTS, Request};
+use super::reservation::{Blocked, Delay};
 use super::{Engine, Reply};
+use crate::catalog::history;
 use crate::error;
 use crate::error::{Code, Error, Result};
 use crate::store::{Draft, Durability, EventKind, Outcome};
@@ -21,7 +23,12 @@ const IDLE_MILLIS: f64 = 500.0;
 /// How long upkeep rests after it has failed, as it does on a full disk.
 const UPKEEP_RETRY_MILLIS: f64 = 5000.0;
 
+/// How often delayed writes are tried again, in case their reservation has lapsed or its end was not announced.
+const RETRY_DELAYED_MILLIS: f64 = 100.0;
+
 struct Job {
+    /// Counts the calls, so that a job which goes back to the queue finds its place.
+    number: u64,
     write: Write,
     request: Request,
     durability: Durability,
@@ -32,6 +39,8 @@ struct Job {
     failure: Option<Error>,
     /// Reads that were issued after this job and before the next. Dropping a sender lets its read go.
     waiting_reads: Vec<oneshot::Sender<()>>,
+    /// Set once it has had to wait for a reservation. Reads then wait for this, and only if it concerns them.
+    delay: Option<Rc<Delay>>,
 }
 
 impl Job {
@@ -53,16 +62,50 @@ pub struct Queue {
     upkeep_due: Cell<Option<f64>>,
     has_timer: Cell<bool>,
     upkeep_failed_at: Cell<Option<f64>>,
+    jobs_made: Cell<u64>,
+    delays: RefCell<Vec<Weak<Delay>>>,
+    /// Whether the reservations may have changed since the delayed jobs were last tried.
+    may_retry: Cell<bool>,
+    has_retry_timer: Cell<bool>,
 }
 
 impl Queue {
-    /// Resolves, with an error that means nothing, once every write so far is settled. `None` if they already are.
+    /// Resolves, with an error that means nothing, once every write so far is settled or delayed.
+    /// `None` if they already are.
     pub fn barrier(&self) -> Option<oneshot::Receiver<()>> {
         let (mut jobs, mut group) = (self.jobs.borrow_mut(), self.waiting_for_group.borrow_mut());
-        let waiting = jobs.back_mut().map(|job| &mut job.waiting_reads).or(group.as_mut())?;
+        let waiting =
+            jobs.iter_mut().rfind(|job| job.delay.is_none()).map(|job| &mut job.waiting_reads).or(group.as_mut())?;
         let (sender, receiver) = oneshot::channel();
         waiting.push(sender);
         Some(receiver)
+    }
+
+    pub fn has_delays(&self) -> bool {
+        self.delays.borrow_mut().retain(|delay| delay.strong_count() > 0);
+        !self.delays.borrow().is_empty()
+    }
+
+    pub fn delays(&self) -> Vec<Rc<Delay>> {
+        self.delays.borrow().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn retry_delayed(&self) {
+        self.may_retry.set(true);
+    }
+
+    fn has_job_to_run(&self) -> bool {
+        let (jobs, may_retry) = (self.jobs.borrow(), self.may_retry.take());
+        jobs.iter().rev().any(|job| may_retry || job.delay.is_none())
+    }
+
+    /// Returns jobs to their places in the queue.
+    fn requeue(&self, returned: Vec<Job>) {
+        let mut jobs = self.jobs.borrow_mut();
+        for job in returned.into_iter().rev() {
+            let place = jobs.partition_point(|other| other.number < job.number);
+            jobs.insert(place, job);
+        }
     }
 }
 
@@ -77,7 +120,18 @@ impl Engine {
         let limited =
             request.limits.are_set().then(|| (request.limits.clone(), self.store.clone(), Rc::new(Cell::new(false))));
         let has_started = limited.as_ref().map(|(_, _, has_started)| has_started.clone());
-        let job = Job { write, request, durability, reply, has_started, failure: None, waiting_reads: Vec::new() };
+        let number = self.queue.jobs_made.replace(self.queue.jobs_made.get() + 1);
+        let job = Job {
+            number,
+            write,
+            request,
+            durability,
+            reply,
+            has_started,
+            failure: None,
+            waiting_reads: Vec::new(),
+            delay: None,
+        };
         self.queue.jobs.borrow_mut().push_back(job);
         self.wake_writer();
         Box::pin(async move {
@@ -97,6 +151,7 @@ impl Engine {
     pub(super) fn finish_writing(self: &Rc<Self>) -> impl Future<Output = ()> + use<> {
         let (stopped, has_stopped) = oneshot::channel();
         self.queue.waiting_for_stop.borrow_mut().push(stopped);
+        self.queue.retry_delayed();
         self.wake_writer();
         async { _ = has_stopped.await }
     }
@@ -111,7 +166,7 @@ impl Engine {
     async fn run_writer(self: Rc<Self>) {
         let (queue, host) = (&self.queue, self.store.host());
         loop {
-            if !queue.jobs.borrow().is_empty() {
+            if queue.has_job_to_run() {
                 self.store.breathe().await;
                 self.run_group().await;
                 queue.upkeep_due.set(Some(host.monotonic() + IDLE_MILLIS));
@@ -127,8 +182,34 @@ impl Engine {
             }
         }
         queue.is_running.set(false);
-        queue.waiting_for_stop.take();
+        if queue.jobs.borrow().is_empty() {
+            queue.waiting_for_stop.take();
+        } else {
+            self.schedule_retry();
+        }
         self.schedule_upkeep();
+    }
+
+    /// Call this when another tab may have committed, which may have ended a reservation.
+    pub(super) fn check_delayed(self: &Rc<Self>) {
+        // While the writer runs, the news is mostly of its own reading and would keep it running.
+        if !self.queue.is_running.get() && !self.queue.jobs.borrow().is_empty() {
+            self.queue.retry_delayed();
+            self.wake_writer();
+        }
+    }
+
+    fn schedule_retry(self: &Rc<Self>) {
+        if self.queue.has_retry_timer.replace(true) {
+            return;
+        }
+        let (engine, timer) = (self.clone(), self.store.host().sleep(RETRY_DELAYED_MILLIS));
+        self.store.host().spawn(Box::pin(async move {
+            timer.await;
+            engine.queue.has_retry_timer.set(false);
+            engine.queue.retry_delayed();
+            engine.wake_writer();
+        }));
     }
 
     /// One timer at a time, which looks at the due time again when it fires, so that a write costs no timer of its own.
@@ -164,6 +245,7 @@ impl Engine {
         self.queue.waiting_for_group.replace(Some(Vec::new()));
         let replies = self.commit_group(&mut group).await;
         self.store.end_turn();
+        self.store.honour_pins();
         self.watch_expiry();
         let mut replies = replies.map(Vec::into_iter);
         for job in group {
@@ -178,8 +260,11 @@ impl Engine {
         let (mut restarts, mut losses) = (0, 0);
         loop {
             let mut draft = self.store.begin().await?;
+            if let Some(blocked) = Blocked::by_reservations(self, &draft).await {
+                self.delay_blocked(group, blocked);
+            }
             let ran = self.run_jobs(group, &mut draft).await;
-            let effect = draft.effect();
+            let (effect, keeps_extra_history) = (draft.effect(), history::is_overgrown(&draft));
             let (culprit, error) = match ran {
                 Ok(replies) => match self.store.commit(draft).await {
                     Ok(Outcome::Won) => return Ok(replies),
@@ -204,7 +289,10 @@ impl Engine {
                 if let Some(unlike) = group.iter().position(|job| job.deletes() != group[0].deletes()) {
                     self.put_back(group, unlike);
                     continue;
-                } else if restarts < MAX_RESTARTS && Box::pin(self.store.make_room(effect)).await {
+                } else if restarts < MAX_RESTARTS
+                    && (Box::pin(self.store.make_room(effect)).await
+                        || Box::pin(self.store.override_pins(keeps_extra_history)).await)
+                {
                     may_retry = Ok(());
                 }
             } else if restarts < MAX_RESTARTS {
@@ -225,11 +313,28 @@ impl Engine {
     /// Returns the jobs from `first` on to the front of the queue.
     fn put_back(&self, group: &mut Vec<Job>, first: usize) {
         let mut later = group.split_off(first);
-        if let (Some(last), Some(waiting)) = (later.last_mut(), self.queue.waiting_for_group.borrow_mut().as_mut()) {
+        let last = later.iter_mut().rfind(|job| job.delay.is_none());
+        if let (Some(last), Some(waiting)) = (last, self.queue.waiting_for_group.borrow_mut().as_mut()) {
             last.waiting_reads.append(waiting);
         }
-        let mut jobs = self.queue.jobs.borrow_mut();
-        later.into_iter().rev().for_each(|job| jobs.push_front(job));
+        self.queue.retry_delayed();
+        self.queue.requeue(later);
+    }
+
+    /// Returns the jobs that must wait for a reservation to the queue.
+    fn delay_blocked(&self, group: &mut Vec<Job>, mut blocked: Blocked) {
+        let must_wait = |job: &mut Job| {
+            let was_delayed = job.delay.is_some();
+            let must_wait = blocked.must_wait(self, job.request.command.as_doc(), &mut job.delay);
+            self.queue.delays.borrow_mut().extend(job.delay.as_ref().filter(|_| !was_delayed).map(Rc::downgrade));
+            must_wait
+        };
+        let mut delayed: Vec<Job> = group.extract_if(.., must_wait).collect();
+        // The reads behind them still need the rest of the group.
+        if let Some(waiting) = self.queue.waiting_for_group.borrow_mut().as_mut() {
+            delayed.iter_mut().for_each(|job| waiting.append(&mut job.waiting_reads));
+        }
+        self.queue.requeue(delayed);
     }
 
     /// The replies, or the position of a job that spoiled the draft.

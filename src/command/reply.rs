@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::store::Blob;
-use crate::value::{Doc, DocBuf, Writer};
+use crate::value::{Doc, DocBuf, Value, Writer};
 
 pub struct Reply {
     pub body: DocBuf,
@@ -16,6 +16,12 @@ impl Reply {
     pub fn success(mut body: Writer) -> Reply {
         body.field("ok", 1.0);
         Reply { body: body.finish(), attachments: Vec::new() }
+    }
+
+    /// `None` if the command succeeded.
+    pub fn error_code(&self) -> Option<Code> {
+        let Some(Value::Int32(number)) = self.body.as_doc().get("code") else { return None };
+        Some(Code::from_number(number))
     }
 
     pub fn failure(error: &Error) -> Reply {

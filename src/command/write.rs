@@ -5,7 +5,7 @@
 use super::call::Call;
 use super::reply::describe_error;
 use super::statements::{Statement, fetch, find_targets, parse_targets, update_one, upserted, with_id};
-use crate::catalog::{CollectionWriter, Settings};
+use crate::catalog::CollectionWriter;
 use crate::error::{Code, Error, Result};
 use crate::store::Draft;
 use crate::update::Update;
@@ -54,9 +54,7 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         && let Some(&(position, statement)) = rest.peek()
     {
         match inserts_into_nothing(call, statement) {
-            Ok(true) => {
-                collection = Some(Box::pin(call.engine.catalog.create(draft, name, Settings::default())).await?)
-            }
+            Ok(true) => collection = Some(Box::pin(call.collection_to_write(draft, name)).await?),
             Ok(false) => _ = rest.next(),
             Err(error) => {
                 tally.fail(position, error)?;

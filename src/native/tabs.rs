@@ -1,5 +1,6 @@
 //! Web Locks and BroadcastChannel, for engines in one process.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::ready;
@@ -63,6 +64,7 @@ pub struct SimulatedTabs {
     /// Delivers messages to this tab.
     host: Option<Rc<dyn Host>>,
     listener: RefCell<Option<Listener>>,
+    published: RefCell<Vec<Weak<String>>>,
 }
 
 impl SimulatedTabs {
@@ -75,6 +77,11 @@ impl SimulatedTabs {
         let tab = Rc::new(SimulatedTabs { origin: Some(origin.clone()), host: Some(host), ..SimulatedTabs::default() });
         origin.tabs.borrow_mut().push(Rc::downgrade(&tab));
         tab
+    }
+
+    fn others(&self) -> Vec<Rc<SimulatedTabs>> {
+        let Some(origin) = &self.origin else { return Vec::new() };
+        origin.tabs.borrow().iter().filter_map(Weak::upgrade).filter(|tab| !std::ptr::eq(&**tab, self)).collect()
     }
 }
 
@@ -91,8 +98,7 @@ impl Tabs for SimulatedTabs {
     }
 
     fn post(&self, signal: Signal) {
-        let Some(origin) = &self.origin else { return };
-        for tab in origin.tabs.borrow().iter().filter_map(Weak::upgrade).filter(|tab| !std::ptr::eq(&**tab, self)) {
+        for tab in self.others() {
             if let Some(host) = tab.host.clone() {
                 host.spawn(Box::pin(async move {
                     if let Some(listener) = &*tab.listener.borrow() {
@@ -105,5 +111,20 @@ impl Tabs for SimulatedTabs {
 
     fn listen(&self, listener: Option<Listener>) {
         self.listener.replace(listener);
+    }
+
+    fn publish(&self, text: &str) -> Option<Rc<dyn Any>> {
+        self.origin.as_ref()?;
+        let text = Rc::new(text.to_owned());
+        self.published.borrow_mut().push(Rc::downgrade(&text));
+        Some(text)
+    }
+
+    fn published_by_others(&self) -> LocalBoxFuture<'static, Vec<String>> {
+        let mut texts = Vec::new();
+        for tab in self.others() {
+            texts.extend(tab.published.borrow().iter().filter_map(Weak::upgrade).map(|text| text.to_string()));
+        }
+        Box::pin(ready(texts))
     }
 }

@@ -186,6 +186,10 @@ impl Stage for BucketAuto {
         Ok(true)
     }
 
+    fn memory(&self) -> usize {
+        self.held.memory() + self.filling.as_ref().map_or(0, |bucket| bucket.bytes)
+    }
+
     fn needs(&self, reads: &mut Reads) {
         self.outputs.needs(&self.by, reads);
     }

@@ -80,6 +80,10 @@ impl Stage for Facet {
         self.branches.iter_mut().for_each(|(_, run, _)| run.resume());
     }
 
+    fn memory(&self) -> usize {
+        self.branches.iter().map(|(_, run, results)| run.memory() + results.size()).sum()
+    }
+
     fn needs(&self, reads: &mut Reads) {
         *reads = Reads { random: reads.random, ..Reads::default() };
         reads.add(&self.reads);
@@ -114,6 +118,10 @@ impl Stage for Union {
 
     fn resume(&mut self) {
         self.0.resume();
+    }
+
+    fn memory(&self) -> usize {
+        self.0.memory()
     }
 
     fn can_retry(&self) -> bool {

@@ -33,6 +33,10 @@ impl Queue {
         self.0.push_back((doc.to_buf(), *meta));
         if self.0.len() < QUEUE_LENGTH && doc.bytes().len() < QUEUE_BYTES { Flow::More } else { Flow::Enough }
     }
+
+    pub fn memory(&self) -> usize {
+        self.0.iter().map(|(doc, _)| doc.as_doc().bytes().len()).sum()
+    }
 }
 
 /// Matches documents whose `path` equals one of `values`. Unlike in `$in`, a regular expression is only a value.
@@ -58,19 +62,23 @@ pub fn equals_any(path: &Path, values: Doc, context: &Context) -> Result<Filter>
 pub struct Foreign {
     name: Option<String>,
     has_scanned: bool,
-    has_new_view: bool,
+    is_resumed: bool,
     index: Option<MemoryIndex>,
 }
 
 impl Foreign {
     /// `name` is `None` for a pipeline that starts with `$documents`.
     pub fn new(name: Option<&str>) -> Foreign {
-        Foreign { name: name.map(String::from), has_scanned: false, has_new_view: false, index: None }
+        Foreign { name: name.map(String::from), has_scanned: false, is_resumed: false, index: None }
     }
 
-    /// What was learnt in one view holds in another only if the revision is the same.
+    /// By the next search, documents in the index may have expired.
     pub fn resume(&mut self) {
-        self.has_new_view = true;
+        self.is_resumed = true;
+    }
+
+    pub fn memory(&self) -> usize {
+        self.index.as_ref().map_or(0, |index| index.bytes)
     }
 
     pub async fn search(
@@ -89,8 +97,8 @@ impl Foreign {
             && !collection.indexes.iter().any(|index| serves(index, path, collation))
             && std::mem::replace(&mut self.has_scanned, true)
         {
-            if std::mem::take(&mut self.has_new_view) {
-                self.index.take_if(|index| index.revision != env.view.revision() || collection.can_expire());
+            if std::mem::take(&mut self.is_resumed) && collection.unexpired(env.view, env.now).await?.is_some() {
+                self.index = None;
             }
             let index = match &mut self.index {
                 Some(index) => index,
@@ -114,7 +122,7 @@ fn serves(index: &Index, path: &Path, collation: Collation) -> bool {
 }
 
 struct MemoryIndex {
-    revision: u64,
+    bytes: usize,
     pattern: KeyPattern,
     multikey: u32,
     /// In order.
@@ -134,13 +142,13 @@ impl MemoryIndex {
         let mut rows = env.database.rows(env.view, collection, query).await?;
         rows.each(env.view, &mut add).await?;
         env.database.note_examined(&mut rows);
-        let mut entries = Vec::new();
+        let (mut entries, key_bytes) = (Vec::new(), sorter.memory());
         while let Some((key, id)) = sorter.pop() {
             entries.push((key.into(), RecordId::ending(id)));
             check_budget("a join without an index", entries.len() * ENTRY_OVERHEAD)?;
             env.view.pace(1).await?;
         }
-        Ok(MemoryIndex { revision: env.view.revision(), pattern, multikey, entries })
+        Ok(MemoryIndex { bytes: key_bytes + size_of_val(&entries[..]), pattern, multikey, entries })
     }
 
     /// The records that may match, in natural order; `None` if the filter says nothing of the field.

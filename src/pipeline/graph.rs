@@ -129,6 +129,10 @@ impl Stage for GraphLookup {
         self.foreign.resume();
     }
 
+    fn memory(&self) -> usize {
+        self.foreign.memory() + self.queue.memory()
+    }
+
     fn needs(&self, reads: &mut Reads) {
         reads.add(self.start.reads());
         reads.random |= self.restriction.reads().random;

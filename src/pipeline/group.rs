@@ -283,6 +283,10 @@ impl Stage for Group {
         Ok(true)
     }
 
+    fn memory(&self) -> usize {
+        self.bytes
+    }
+
     fn needs(&self, reads: &mut Reads) {
         self.outputs.needs(&self.id, reads);
     }

@@ -42,6 +42,10 @@ impl Held {
         Ok(Flow::More)
     }
 
+    pub fn memory(&self) -> usize {
+        self.sorter.allocated() + self.payload.capacity()
+    }
+
     pub fn pop(&mut self) -> Option<(&[u8], Doc<'_>, Meta)> {
         let (key, payload) = self.sorter.pop()?;
         let (payload, distance) = payload.split_last_chunk()?;
@@ -83,6 +87,10 @@ impl Stage for Sorted {
             }
         }
         Ok(true)
+    }
+
+    fn memory(&self) -> usize {
+        self.held.memory()
     }
 
     fn needs(&self, reads: &mut Reads) {

@@ -197,6 +197,13 @@ impl Stage for Lookup {
         self.remembered = Remembered::default();
     }
 
+    fn memory(&self) -> usize {
+        self.foreign.memory()
+            + self.queue.memory()
+            + self.remembered.bytes
+            + self.buffers.iter().map(Vec::capacity).sum::<usize>()
+    }
+
     fn needs(&self, reads: &mut Reads) {
         self.fields.iter().for_each(|(local, _)| reads.add_path(local.as_str()));
         self.variables.iter().for_each(|(_, expr)| reads.add(expr.reads()));

@@ -2,7 +2,7 @@
 //!
 //! A document goes as far as it can in one chain of plain calls. Any stage may ask for a pause by answering
 //! [`Flow::Enough`]; the driver then serves the last stage that has work left over, so that little piles up. Only the
-//! driver awaits, and between its turns a run holds no page, so a cursor can stop and go on in a later revision.
+//! driver awaits, and between its turns a run holds no page, so a cursor can stop and go on later.
 
 use std::rc::Rc;
 
@@ -86,8 +86,13 @@ pub trait Stage {
         Box::pin(ready(self.drain(&mut next)))
     }
 
-    /// The next call comes with another view.
+    /// The next call is for another batch, by when more documents may have expired.
     fn resume(&mut self) {}
+
+    /// An estimate of the bytes that it holds, beyond what was compiled.
+    fn memory(&self) -> usize {
+        0
+    }
 
     /// Whether it lost nothing if its last [`Stage::release`] failed for want of a page.
     fn can_retry(&self) -> bool {
@@ -170,9 +175,15 @@ impl Run {
         self.input_ended = true;
     }
 
-    /// Call this before going on in another view.
+    /// Call this between two batches of a cursor.
     pub fn resume(&mut self) {
+        // A group that has given everything to a sort need not stay in memory while the cursor is open.
+        self.stages.drain(..std::mem::take(&mut self.finished));
         self.stages.iter_mut().for_each(|stage| stage.resume());
+    }
+
+    pub fn memory(&self) -> usize {
+        self.stages.iter().map(|stage| stage.memory()).sum()
     }
 
     /// Plans the reading of the collection, which otherwise waits for the first result.

@@ -80,6 +80,10 @@ impl Stage for Rewrite {
         flow
     }
 
+    fn memory(&self) -> usize {
+        self.buffer.capacity()
+    }
+
     fn needs(&self, reads: &mut Reads) {
         if let RewriteKind::Reshape(reshape) = &self.kind {
             if !reshape.keeps_other_fields() {

@@ -10,7 +10,7 @@ use crate::bail;
 use crate::catalog::{Collection, Derivation, Record, RecordId};
 use crate::context::Context;
 use crate::error::Result;
-use crate::expr::{Arena, Expr, Meta, Reads, wrong};
+use crate::expr::{Arena, ENTRY_OVERHEAD, Expr, Meta, Reads, wrong};
 use crate::plan::{Flow, Query, Row, Rows};
 use crate::query::Filter;
 use crate::value::{Doc, DocBuf, Value};
@@ -24,7 +24,7 @@ pub struct Scan {
     /// In place of `rows`, if the name is a view's.
     derived: Option<Run>,
     only_counts: bool,
-    has_new_view: bool,
+    is_resumed: bool,
     near: Option<GeoNear>,
 }
 
@@ -36,7 +36,7 @@ impl Scan {
             rows: None,
             derived: None,
             only_counts,
-            has_new_view: false,
+            is_resumed: false,
             near: None,
         }
     }
@@ -47,10 +47,10 @@ impl Scan {
         Ok(Scan { near: Some(near), ..Scan::new("", Query::new(filter, context.collation), false) })
     }
 
-    /// Plans the query, or brings its rows to a new view.
+    /// Plans the query, or prepares its rows for another batch.
     pub async fn prepare(&mut self, env: Env<'_>) -> Result<()> {
         match (&mut self.rows, env.database.collection(env.view, &self.name).await?, self.query.clone()) {
-            (Some(rows), collection, _) => rows.resume(env.view, collection, env.now).await?,
+            (Some(rows), ..) => rows.hide_expired(env.view, env.now).await?,
             (rows, Some(collection), Some(mut query)) => {
                 if let Some(derivation) = &collection.settings.derivation {
                     return self.prepare_view(env, &collection, derivation, query).await;
@@ -62,7 +62,7 @@ impl Scan {
             }
             _ => {}
         }
-        (self.query, self.has_new_view) = (None, false);
+        (self.query, self.is_resumed) = (None, false);
         Ok(())
     }
 
@@ -73,7 +73,7 @@ impl Scan {
         let context = Context { now: env.now, ..Context::new(env.view.host().clone()) };
         let mut run = derived::start(named, how, query, context)?;
         run.plan(env).await?;
-        (self.derived, self.query, self.has_new_view) = (Some(run), None, false);
+        (self.derived, self.query, self.is_resumed) = (Some(run), None, false);
         Ok(())
     }
 
@@ -86,7 +86,7 @@ impl Scan {
 impl Stage for Scan {
     fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
         Box::pin(async move {
-            if self.query.is_some() || self.has_new_view {
+            if self.query.is_some() || self.is_resumed {
                 Box::pin(self.prepare(env)).await?;
             }
             match &mut self.derived {
@@ -112,8 +112,12 @@ impl Stage for Scan {
     }
 
     fn resume(&mut self) {
-        self.has_new_view = true;
+        self.is_resumed = true;
         self.derived.iter_mut().for_each(Run::resume);
+    }
+
+    fn memory(&self) -> usize {
+        self.rows.as_ref().map_or(0, Rows::memory) + self.derived.as_ref().map_or(0, Run::memory)
     }
 
     fn can_retry(&self) -> bool {
@@ -173,6 +177,10 @@ impl Stage for Documents {
             }
         }
         Ok(true)
+    }
+
+    fn memory(&self) -> usize {
+        self.docs.iter().map(|doc| doc.as_doc().bytes().len() + ENTRY_OVERHEAD).sum()
     }
 
     fn needs(&self, reads: &mut Reads) {

@@ -7,7 +7,7 @@ use super::paths;
 use super::run::{Next, Stage};
 use crate::bail;
 use crate::error::Result;
-use crate::expr::{Meta, Reads, field_path, named, wrong};
+use crate::expr::{ENTRY_OVERHEAD, Meta, Reads, field_path, named, wrong};
 use crate::plan::Flow;
 use crate::value::{Doc, DocBuf, Path, Value, ValueBuf};
 
@@ -102,6 +102,12 @@ impl Stage for Unwind {
             }
         }
         Ok(true)
+    }
+
+    fn memory(&self) -> usize {
+        // The items that are left are copies from the document.
+        let paused = |paused: &Paused| 2 * paused.doc.as_doc().bytes().len() + paused.items.len() * ENTRY_OVERHEAD;
+        self.paused.as_ref().map_or(0, paused) + self.buffers.iter().map(Vec::capacity).sum::<usize>()
     }
 
     fn needs(&self, reads: &mut Reads) {

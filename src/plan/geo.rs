@@ -84,6 +84,10 @@ impl Nearest {
         self.near.nearest(doc, &self.condition.path).map(|(radians, _)| radians)
     }
 
+    pub fn memory(&self) -> usize {
+        self.shapes.as_deref().map_or(0, size_of_val)
+    }
+
     pub fn distance(&self, doc: Doc) -> Option<f64> {
         self.radians(doc).map(|radians| self.near.in_unit(radians))
     }

@@ -64,6 +64,14 @@ impl Ranking {
         }
     }
 
+    pub fn memory(&self) -> usize {
+        match self {
+            Ranking::Text(scored) => scored.memory(),
+            Ranking::Near(nearest) => nearest.memory(),
+            Ranking::TextBranch(_) => 0,
+        }
+    }
+
     pub fn meta(&self, id: RecordId, doc: Doc) -> Result<Meta> {
         Ok(match self {
             Ranking::Text(scored) => Meta { text_score: scored.score(id), ..Meta::NONE },

@@ -1,4 +1,6 @@
-//! Runs a plan. [`Rows`] holds no page and no view, so it can stop after any document and go on in a later revision.
+//! Runs a plan. [`Rows`] holds no page and no view, so it can stop after any document and go on later.
+//!
+//! It must go on in the view that it was planned in, unless it is a scan that follows a capped collection.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -114,32 +116,31 @@ impl Rows {
         &self.query.filter
     }
 
-    /// Call this before going on in another view, with the collection that has our name there.
-    pub async fn resume(&mut self, view: &View, current: Option<Rc<Collection>>, now: i64) -> Result<()> {
+    /// Moves a scan that follows its collection to a later view, where `current` has that collection's name.
+    pub fn follow_into(&mut self, current: Option<Rc<Collection>>) -> Result<()> {
         let name = &self.collection.name;
         let Some(current) = current.filter(|current| current.uuid == self.collection.uuid) else {
             bail!(QueryPlanKilled, "the collection '{name}' was dropped or renamed while a cursor was reading it");
         };
-        if let (Source::Ids(ids), false) = (&mut self.source, self.has_sorted) {
-            for used in self.plan.access.indexes().map(|position| &self.collection.indexes[position]) {
-                match current.indexes.iter().find(|index| index.tree == used.tree) {
-                    None => {
-                        bail!(QueryPlanKilled, "the index '{}' was dropped while a cursor was reading it", used.name)
-                    }
-                    Some(index) if index.multikey != used.multikey => ids.skip_repeats(),
-                    Some(_) => {}
-                }
-            }
-        }
-        // Ids that were taken earlier may belong to documents that have changed since.
-        let mut conjuncts = self.query.filter.conjuncts().to_vec();
-        // Sorted ones have been through the filter already, and must not be sampled twice.
-        conjuncts.retain(|conjunct| !self.has_sorted || !conjunct.is_random());
-        self.test = and(Filter::all(conjuncts), current.unexpired(view, now).await?);
-        if current.can_expire() {
+        self.collection = current;
+        Ok(())
+    }
+
+    /// Leaves out of the remaining rows those that have expired by `now`, which is later than when they were planned.
+    pub async fn hide_expired(&mut self, view: &View, now: i64) -> Result<()> {
+        let unexpired = self.collection.unexpired(view, now).await?;
+        if unexpired.is_some() {
             self.narrowing.take();
         }
+        // Sorted rows have been through the filter already.
+        self.test = and(if self.has_sorted { Filter::ALWAYS } else { self.plan.residual.clone() }, unexpired);
         Ok(())
+    }
+
+    /// An estimate of the bytes that it holds, beyond its compiled query.
+    pub fn memory(&self) -> usize {
+        let ids = if let Source::Ids(ids) = &self.source { ids.memory() } else { 0 };
+        ids + self.ranking.as_ref().map_or(0, |ranking| ranking.memory())
     }
 
     /// Gives rows to `visit` until it has had enough. Says whether the rows are known to have ended.

@@ -63,6 +63,12 @@ impl Ids {
         self.seen.as_mut().is_none_or(|seen| seen.insert(id))
     }
 
+    pub fn memory(&self) -> usize {
+        let seen = self.seen.as_ref().map_or(0, |seen| seen.capacity() * (RecordId::LEN + 1));
+        let sorted = self.sorted.as_ref().map_or(0, |sorter| sorter.allocated());
+        seen + sorted + self.scans.capacity() * 2 * size_of::<Scan>()
+    }
+
     pub fn was_used(&self, id: RecordId) -> bool {
         self.seen.as_ref().is_some_and(|seen| seen.contains(&id))
     }

@@ -54,6 +54,10 @@ impl Scored {
         self.tallies.as_ref()?.get(&id.number()).map(|tally| tally.earlier + tally.latest)
     }
 
+    pub fn memory(&self) -> usize {
+        self.tallies.as_ref().map_or(0, |tallies| tallies.capacity() * size_of::<(u64, Tally)>())
+    }
+
     /// Every match the first time, and then nothing.
     pub async fn more(&mut self, view: &View, collection: &Collection, wanted: Option<u64>) -> Result<Option<Sorter>> {
         if self.tallies.is_some() {

@@ -7,10 +7,10 @@
 use std::rc::Rc;
 
 use super::garbage::{self, OpenBatch};
-use super::lease::TERM_MILLIS;
+use super::lease::{COMPANY_MILLIS, TERM_MILLIS};
 use super::record::{self, Kind, SECOND_COPY};
 use super::revision::{Change, Revision};
-use super::{Batch, Draft, Effect, Fence, Freshness, Outcome, Record, Store};
+use super::{Batch, Draft, Effect, Fence, Freshness, Outcome, Store};
 use crate::error;
 use crate::error::{Code, Error, Result};
 
@@ -31,18 +31,13 @@ impl Store {
         self.lease.end_turn();
     }
 
-    /// Asks other tabs to wait a moment after this turn, for a write that is about to follow.
-    pub fn linger(&self) {
-        self.lease.linger();
-    }
-
     /// `Lost` means that nothing was stored, and that the work should be done again on a new draft.
     /// Nothing was stored after an error either, unless its code is `UnknownCommitResult`.
     pub async fn commit(&self, draft: Draft) -> Result<Outcome> {
         let (effect, reclaims) = (draft.effect(), draft.reclaims);
         let outcome = self.store(draft, effect).await?;
         if reclaims {
-            let _ = Box::pin(self.collect(0)).await;
+            let _ = Box::pin(self.collect(COMPANY_MILLIS)).await;
         }
         Ok(outcome)
     }
@@ -57,7 +52,7 @@ impl Store {
 
     async fn delete_batch(&self, batch: &OpenBatch) {
         let mut ranges = Vec::new();
-        batch.add_ranges(batch.marker_range(), &mut ranges);
+        batch.add_ranges(garbage::marker_range(batch.id), &mut ranges);
         // If this fails, the batch's markers lead a later collection to it.
         let _ = garbage::delete(&self.pager, self.pager.connection.get(), &ranges).await;
     }
@@ -86,6 +81,10 @@ impl Store {
                 let replaced = revision.garbage.iter().filter(|garbage| garbage.revision == revision.number);
                 for (_, address) in replaced.flat_map(|garbage| &garbage.records) {
                     self.pager.cache.borrow_mut().remove(*address);
+                }
+                let own_batch = (!draft.batch.trees.is_empty()).then_some(draft.batch.id);
+                for batch in own_batch.into_iter().chain(draft.adopted_batch) {
+                    self.retention.borrow_mut().note_batch(batch, revision.number);
                 }
                 revision.stamp(draft.state_mut());
                 self.reserve.note_commit();
@@ -117,7 +116,7 @@ impl Store {
             }
             draft.changes = draft.state.trees.iter().map(|(id, tree)| (*id, Change::writing(tree))).collect();
             let uncollected = draft.state.garbage.iter().filter(|old| old.revision > self.collected_through.get());
-            garbage.extend(uncollected.cloned());
+            garbage.extend(self.retention.borrow().kept.iter().chain(uncollected).cloned());
         } else {
             draft.write_busy_trees().await?;
         }
@@ -145,8 +144,7 @@ impl Store {
     fn batch_for(&self, draft: &mut Draft, revision: &mut Revision, effect: Effect) -> Batch {
         let mut batch =
             Batch { puts: std::mem::take(&mut draft.unsaved), durability: draft.durability, ..Batch::default() };
-        let segments = draft.state.unsaved_segments.iter();
-        batch.puts.extend(segments.map(|(tree, address, blob)| (address.key(*tree, 0), Record::Blob(blob.clone()))));
+        batch.puts.extend(draft.segment_records());
         let log_bytes = if revision.is_root { 0 } else { draft.state.log_bytes + revision.log_bytes() };
         revision.reserve = self.plan_reserve(draft, effect, log_bytes, &mut batch);
         let (number, bytes, mut adds) = (revision.number, revision.encode(), Vec::new());
@@ -156,7 +154,8 @@ impl Store {
             adds.extend((0..record::part_count(&bytes)).map(seal));
         }
         batch.deletes.extend(revision.is_root.then(|| record::revision_keys(0..number)));
-        batch.deletes.extend(draft.has_spilled.then(|| draft.batch.marker_range()));
+        batch.deletes.extend(draft.has_spilled.then(|| garbage::marker_range(draft.batch.id)));
+        batch.deletes.extend(draft.adopted_batch.map(garbage::marker_range));
         Batch { fence: Some(Fence { adds, vacant: record::revision_keys(number + 1..u64::MAX) }), ..batch }
     }
 

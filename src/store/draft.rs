@@ -24,6 +24,16 @@ const UNPATCHED_BYTES: usize = 4 << 10;
 
 const MAX_PRIVATE_BYTES: usize = 256 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It becomes the next revision, or is discarded.
+    Commit,
+    /// See [`Draft::private`].
+    Private,
+    /// See [`Draft::staged`].
+    Staged,
+}
+
 pub struct Draft {
     pub view: View,
     /// Keeps the revision that this builds on from being collected.
@@ -44,7 +54,9 @@ pub struct Draft {
     /// Whether garbage is deleted before its commit returns.
     pub(super) reclaims: bool,
     edits: u64,
-    is_private: bool,
+    pub(super) role: Role,
+    /// The batch of a staged draft, whose pages this one's commit makes part of the database.
+    pub(super) adopted_batch: Option<u64>,
 }
 
 impl Deref for Draft {
@@ -79,7 +91,7 @@ impl Draft {
             durability: Durability::Relaxed,
             changes: Vec::new(),
             garbage: Garbage::default(),
-            batch: OpenBatch { id: view.host().random(), base: view.revision(), trees: Vec::new() },
+            batch: OpenBatch { id: view.host().random(), base: view.revision(), trees: Vec::new(), guard: None },
             next_record: 0,
             spills: 0,
             unsaved: Vec::new(),
@@ -89,14 +101,20 @@ impl Draft {
             trims_reserve: false,
             reclaims: false,
             edits: 0,
-            is_private: false,
+            role: Role::Commit,
+            adopted_batch: None,
             view,
         }
     }
 
     /// A draft that is never committed, and so can be open beside any other. It keeps all its changes in memory.
     pub fn private(view: View) -> Draft {
-        Draft { is_private: true, ..Draft::new(view) }
+        Draft { role: Role::Private, ..Draft::new(view) }
+    }
+
+    /// The last number that a tree's sequence had given before this draft.
+    pub fn committed_sequence(&self, tree: TreeId) -> u64 {
+        self.base.tree(tree).map_or(0, |tree| tree.sequence)
     }
 
     /// Grows with every change, so that callers can tell whether some step changed anything.
@@ -120,7 +138,7 @@ impl Draft {
         Rc::make_mut(&mut self.view.state)
     }
 
-    fn change(&mut self, tree: TreeId) -> &mut Change {
+    pub(super) fn change(&mut self, tree: TreeId) -> &mut Change {
         self.edits += 1;
         let position = self.changes.iter().rposition(|(id, _)| *id == tree).unwrap_or_else(|| {
             self.changes.push((tree, Change::default()));
@@ -177,7 +195,7 @@ impl Draft {
 
     /// Whether all pages of a tree could be changed without being stored early.
     pub fn is_cheap_to_change(&self, tree: TreeId) -> bool {
-        self.is_private || self.bytes(tree) <= self.pager.budget as u64 / 8
+        self.role == Role::Private || self.bytes(tree) <= self.pager.budget as u64 / 8
     }
 
     pub fn create_tree(&mut self) -> TreeId {
@@ -222,7 +240,7 @@ impl Draft {
 
     async fn breathe_and_spill(&mut self) -> Result<()> {
         self.view.breathe().await?;
-        if self.is_private {
+        if self.role == Role::Private {
             if self.state.dirty_bytes().saturating_sub(self.base.dirty_bytes()) > MAX_PRIVATE_BYTES {
                 crate::bail!(TransactionTooLargeForCache, "a transaction may change at most 256 MB of pages; split it");
             }
@@ -235,9 +253,29 @@ impl Draft {
             self.write_tree(largest).await?;
             self.spill().await?;
         }
-        let copied: usize = self.state.trees.iter().map(|(_, tree)| tree.copied_bytes).sum();
+        let mut copied: usize = self.state.trees.iter().map(|(_, tree)| tree.copied_bytes).sum();
+        if self.role == Role::Staged {
+            // Its base has no dirty pages, so it has copied only pages of its own.
+            copied = 0;
+            self.spill_segments().await?;
+        }
         self.pager.set_dirty_bytes(self.state.dirty_bytes() + copied);
         Ok(())
+    }
+
+    /// One command brings few segments, but a staged draft may gather any number.
+    async fn spill_segments(&mut self) -> Result<()> {
+        if self.state.unsaved_segments.iter().map(|(_, _, blob)| blob.size()).sum::<usize>() > BYTES_PER_TRANSACTION {
+            self.unsaved.extend(self.segment_records());
+            self.spill().await?;
+            self.state_mut().unsaved_segments.clear();
+        }
+        Ok(())
+    }
+
+    pub(super) fn segment_records(&self) -> Vec<(Key, Record)> {
+        let segments = self.state.unsaved_segments.iter();
+        segments.map(|(tree, address, blob)| (address.key(*tree, 0), Record::Blob(blob.clone()))).collect()
     }
 
     /// Writes the pages of each tree for which that costs little more than logging its edits would.

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::bytes::{Reader, put_varint};
+use super::bytes::{Reader, put_counted, put_varint};
 use super::pager::Pager;
 use super::record::{self, Address, Kind};
-use super::{Batch, Key, Record, TreeId};
+use super::{Batch, Key, Record, TreeId, View};
 use crate::error::Result;
 
 /// Issuing a delete costs tens of microseconds, so this many fit in one slice of time.
@@ -77,13 +77,35 @@ pub struct OpenBatch {
     /// The revision that the commit builds on.
     pub base: u64,
     pub trees: Vec<TreeId>,
+    /// Only for a staged draft, whose pages outlive other commits.
+    pub guard: Option<Guard>,
+}
+
+/// A staged batch can be committed only while the value under `key` in `tree` starts with `claim`.
+pub struct Guard {
+    pub tree: TreeId,
+    pub key: Vec<u8>,
+    pub claim: Vec<u8>,
+}
+
+/// In place of the base of a batch with a guard. Releases that know no guards then leave the batch alone.
+const GUARDED: u64 = u64::MAX;
+
+pub fn marker_range(batch: u64) -> Range<Key> {
+    record::starting_with(record::open_batch_key(batch))
 }
 
 impl OpenBatch {
     pub fn marker(&self, number: u32) -> (Key, Record) {
         let mut bytes = Vec::new();
-        put_varint(&mut bytes, self.base);
+        put_varint(&mut bytes, if self.guard.is_some() { GUARDED } else { self.base });
         write_trees(&mut bytes, &self.trees);
+        if let Some(guard) = &self.guard {
+            put_varint(&mut bytes, self.base);
+            put_varint(&mut bytes, guard.tree.0.into());
+            put_counted(&mut bytes, &guard.key);
+            put_counted(&mut bytes, &guard.claim);
+        }
         let key = [&record::open_batch_key(self.id)[..], &number.to_be_bytes()].concat();
         let (key, record) = record::seal(Kind::OpenBatch, &bytes, 0, key);
         (key, Record::Bytes(record))
@@ -93,11 +115,24 @@ impl OpenBatch {
         let mut bytes = Vec::new();
         record::unseal(key, marker, &mut bytes).ok()?;
         let mut reader = Reader(&bytes);
-        Some(OpenBatch { id: record::number_in(key), base: reader.varint()?, trees: read_trees(&mut reader)? })
+        let (mut base, trees, mut guard) = (reader.varint()?, read_trees(&mut reader)?, None);
+        if base == GUARDED {
+            base = reader.varint()?;
+            let tree = TreeId(reader.number()?);
+            guard = Some(Guard { tree, key: reader.counted()?.into(), claim: reader.counted()?.into() });
+        }
+        Some(OpenBatch { id: record::number_in(key), base, trees, guard })
     }
 
-    pub fn marker_range(&self) -> Range<Key> {
-        record::starting_with(record::open_batch_key(self.id))
+    /// Whether it can never be committed, given that its marker was still there after `view` was stored.
+    async fn is_dead(&self, view: &View) -> bool {
+        if view.revision() <= self.base {
+            return false;
+        }
+        let Some(guard) = &self.guard else { return true };
+        // A claim that cannot be read just now may still stand.
+        let stored = Box::pin(view.get(guard.tree, &guard.key)).await;
+        stored.is_ok_and(|stored| stored.is_none_or(|entry| !entry.value().starts_with(&guard.claim)))
     }
 
     /// The markers come last, so that deleting can be cut short anywhere.
@@ -107,11 +142,13 @@ impl OpenBatch {
         ranges.push(markers);
     }
 
-    /// Adds the batches that can never be committed, given that `revision` was stored before this call.
-    pub async fn add_dead(pager: &Pager, revision: u64, ranges: &mut Vec<Range<Key>>) -> Result<()> {
-        for (key, marker) in pager.backend.scan(record::open_batch_keys()).await? {
+    /// Adds the batches that can never be committed. `view` was stored before this call.
+    pub async fn add_dead(view: &View, ranges: &mut Vec<Range<Key>>) -> Result<()> {
+        for (key, marker) in view.pager.backend.scan(record::open_batch_keys()).await? {
             // Only this marker goes: the batch's tab may not know yet that it is dead, and write to further trees.
-            if let Some(batch) = OpenBatch::from_marker(&key, &marker).filter(|batch| batch.base < revision) {
+            if let Some(batch) = OpenBatch::from_marker(&key, &marker)
+                && batch.is_dead(view).await
+            {
                 batch.add_ranges(record::starting_with(key), ranges);
             }
         }

@@ -4,6 +4,7 @@
 //! cache for a term that starts before it asks for the lock. A rival steals the lock only after waiting longer than
 //! a term, so by then no tab ahead of it in the queue still trusts anything.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -15,8 +16,6 @@ use crate::host::Host;
 pub const TERM_MILLIS: f64 = 1000.0;
 const STEAL_AFTER_MILLIS: f64 = 1500.0;
 const FRESH_MILLIS: f64 = 400.0;
-/// Long enough to run a short transaction again.
-const LINGER_MILLIS: f64 = 10.0;
 /// How long a tab that has been heard from is taken to be there. Garbage is kept as long for its reads.
 pub const COMPANY_MILLIS: i64 = 3 * 60 * 1000;
 const ASK_EVERY_MILLIS: f64 = 100.0;
@@ -60,6 +59,15 @@ pub trait Tabs {
 
     /// Replaces the listener; `None` stops listening.
     fn listen(&self, listener: Option<Box<dyn Fn(Signal)>>);
+
+    /// Shows `text` to the other tabs until the result is dropped or this tab dies. `None` where there are no locks.
+    fn publish(&self, _text: &str) -> Option<Rc<dyn Any>> {
+        None
+    }
+
+    fn published_by_others(&self) -> LocalBoxFuture<'static, Vec<String>> {
+        Box::pin(std::future::ready(Vec::new()))
+    }
 }
 
 pub enum Sharing {
@@ -87,8 +95,8 @@ pub struct Lease {
     /// From `begin_turn` to `end_turn`.
     in_turn: Cell<bool>,
     wanted: Cell<bool>,
-    /// From `linger` to the next turn, or for a moment if none comes.
-    lingers: Cell<bool>,
+    /// Each read that other tabs cannot see a pin for holds a copy.
+    readers: Rc<()>,
     busy_heard_at: Cell<f64>,
     /// When another tab last showed that it exists, in milliseconds since the Unix epoch.
     company_heard_at: Cell<Option<i64>>,
@@ -106,7 +114,7 @@ impl Lease {
             terms: Cell::new(0),
             in_turn: Cell::new(false),
             wanted: Cell::new(false),
-            lingers: Cell::new(false),
+            readers: Rc::new(()),
             busy_heard_at: Cell::new(f64::MIN),
             company_heard_at: Cell::new(None),
             announced_in: Cell::new(None),
@@ -145,9 +153,7 @@ impl Lease {
         }
         let is_holder = self.held.borrow().is_some();
         match signal {
-            Signal::Want | Signal::Hidden | Signal::Leaving
-                if is_holder && (self.in_turn.get() || self.lingers.get()) =>
-            {
+            Signal::Want | Signal::Hidden | Signal::Leaving if is_holder && self.in_turn.get() => {
                 self.wanted.set(true);
                 if signal == Signal::Want {
                     self.post(Signal::Busy);
@@ -157,9 +163,15 @@ impl Lease {
                 self.release();
                 self.post(Signal::Reading);
             }
+            Signal::Want if Rc::strong_count(&self.readers) > 1 => self.post(Signal::Reading),
             Signal::Busy => self.busy_heard_at.set(self.host.monotonic()),
             _ => {}
         }
+    }
+
+    /// Until the result is dropped, a tab that asks for the lock is told that this one is reading.
+    pub fn reading(&self) -> Rc<dyn Any> {
+        self.readers.clone()
     }
 
     pub fn had_company_within(&self, millis: i64) -> bool {
@@ -201,7 +213,6 @@ impl Lease {
     /// For the writer: gets the lock, and keeps it until `end_turn`. Says whether it had to be stolen.
     pub async fn begin_turn(self: &Rc<Self>) -> bool {
         self.in_turn.set(true);
-        self.lingers.set(false);
         let Some(tabs) = self.tabs().filter(|_| self.term().is_none()) else { return false };
         self.release();
         let (asked_at, mut stole) = (self.clocks(), false);
@@ -228,6 +239,8 @@ impl Lease {
                     }
                     // The stolen lock is dropped at once and our request keeps its place, so the queue stays in order.
                     Either::Right(((), waiting)) => {
+                        // The silent holder may wake in the middle of a read, so its pages are kept for a while.
+                        self.company_heard_at.set(Some(self.host.now()));
                         if tabs.lock(LockMode::Steal).await.is_none() {
                             return true;
                         }
@@ -240,24 +253,9 @@ impl Lease {
 
     pub fn end_turn(&self) {
         self.in_turn.set(false);
-        if (self.wanted.get() && !self.lingers.get()) || self.term().is_none() {
+        if self.wanted.get() || self.term().is_none() {
             self.release();
         }
-    }
-
-    /// Keeps the lock for a moment after this turn, even if another tab wants it. A transaction that has just
-    /// conflicted then runs again without a rival, where a tab that writes all the time would defeat it for ever.
-    pub fn linger(self: &Rc<Self>) {
-        if self.tabs().is_none() || self.lingers.replace(true) {
-            return;
-        }
-        let (lease, moment) = (self.clone(), self.host.sleep(LINGER_MILLIS));
-        self.host.spawn(Box::pin(async move {
-            moment.await;
-            if lease.lingers.take() && !lease.in_turn.get() {
-                lease.end_turn();
-            }
-        }));
     }
 
     fn clocks(&self) -> (f64, i64) {

@@ -10,6 +10,7 @@ use super::cache::Cache;
 use super::extracts::Extracts;
 use super::gate::Gate;
 use super::page::{Link, Page};
+use super::pins::Pins;
 use super::record::{self, Address, PART_BYTES};
 use super::{Backend, Batch, Key, Outcome, Record, TreeId};
 use crate::error::{Code, Error, Result};
@@ -26,6 +27,7 @@ pub struct Pager {
     pub host: Rc<dyn Host>,
     pub backend: Rc<dyn Backend>,
     pub pace: Pace,
+    pub pins: Rc<Pins>,
     pub cache: RefCell<Cache>,
     pub extracts: RefCell<Extracts>,
     /// For cached pages, dirty pages and extracts together.
@@ -43,11 +45,12 @@ pub struct Pager {
 }
 
 impl Pager {
-    pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, budget: usize) -> Pager {
+    pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, pins: Rc<Pins>, budget: usize) -> Pager {
         Pager {
             pace: Pace::new(host.clone()),
             host,
             backend,
+            pins,
             cache: RefCell::default(),
             extracts: RefCell::default(),
             budget,

@@ -70,7 +70,7 @@ impl Draft {
 impl Store {
     /// Only storage that is shared with other tabs has a quota, and so a reserve.
     fn has_reserve(&self) -> bool {
-        self.lease.tabs().is_some()
+        self.is_shared()
     }
 
     pub(super) fn is_short_of_room(&self) -> bool {
@@ -104,6 +104,22 @@ impl Store {
         self.collect(0).await.unwrap_or(false)
             || (effect != Effect::Grows && self.spend_reserve(u32::from(effect == Effect::Shrinks)).await)
             || self.tidy().await
+    }
+
+    /// The last resort: until [`Store::honour_pins`], nothing is kept for open cursors, transactions and change
+    /// streams. Says whether that may help. `keeps_more` is for a write that kept something for readers by itself.
+    pub async fn override_pins(&self, keeps_more: bool) -> bool {
+        let pins = &self.pager.pins;
+        let is_new = (keeps_more || !pins.all().await.is_empty()) && !pins.are_overridden.replace(true);
+        if is_new {
+            let _ = self.collect(0).await;
+        }
+        is_new
+    }
+
+    /// Call this when the write that [`Store::override_pins`] was called for has been stored or given up.
+    pub fn honour_pins(&self) {
+        self.pager.pins.are_overridden.set(false);
     }
 
     /// Deletes all but `kept` parts, in a transaction that adds nothing. Says whether there were more.

@@ -26,7 +26,7 @@ const MAX_TREE_BYTES: u64 = 1 << 44;
 const KNOWN_FEATURES: u64 = 0;
 
 /// What one revision did to one tree.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Change {
     pub dropped: bool,
     /// The tree as it stood when its pages were last written in this revision.

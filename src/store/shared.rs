@@ -7,9 +7,11 @@ use super::event::{EventKind, Listener};
 use super::gate::Gate;
 use super::lease::{Lease, TERM_MILLIS, Term};
 use super::pager::{Explain, Pager};
+use super::pins::Pins;
 use super::record;
 use super::replay::replay;
 use super::reserve::Reserve;
+use super::retention::Retention;
 use super::revision::Revision;
 use super::state::State;
 use super::{Backend, Sharing, Signal, View};
@@ -47,8 +49,9 @@ pub struct Store {
     checks_begun: Cell<u64>,
     checks_passed: Cell<u64>,
     on_change: OnceCell<Box<dyn Fn()>>,
-    /// Garbage of revisions up to this one is deleted.
+    /// Garbage of revisions up to this one is deleted, apart from what `retention` has kept.
     pub(super) collected_through: Cell<u64>,
+    pub(super) retention: RefCell<Retention>,
     pub(super) reserve: Reserve,
     pub(super) listener: RefCell<Option<Listener>>,
 }
@@ -56,11 +59,13 @@ pub struct Store {
 impl Store {
     /// Touches no storage until it is first read.
     pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, sharing: Sharing, cache_bytes: usize) -> Rc<Store> {
+        let lease = Lease::new(host.clone(), sharing);
+        let pins = Pins::new(host.clone(), lease.clone());
         let store = Rc::new_cyclic(|itself| Store {
             itself: itself.clone(),
             looks_again: Cell::new(None),
-            lease: Lease::new(host.clone(), sharing),
-            pager: Rc::new(Pager::new(host, backend, cache_bytes)),
+            lease,
+            pager: Rc::new(Pager::new(host, backend, pins, cache_bytes)),
             current: RefCell::default(),
             retired: RefCell::default(),
             is_loaded: Cell::new(false),
@@ -72,6 +77,7 @@ impl Store {
             checks_passed: Cell::new(0),
             on_change: OnceCell::new(),
             collected_through: Cell::new(0),
+            retention: RefCell::default(),
             listener: RefCell::default(),
         });
         if let Some(tabs) = store.lease.tabs() {
@@ -136,6 +142,11 @@ impl Store {
     /// Lets the event loop turn if this task has run long.
     pub async fn breathe(&self) {
         self.pager.pace.breathe().await;
+    }
+
+    /// Whether other engines may be using the same storage.
+    pub fn is_shared(&self) -> bool {
+        self.lease.tabs().is_some()
     }
 
     /// Bytes of pages in memory, cached and dirty.
@@ -252,6 +263,11 @@ impl Store {
         let records = self.pager.backend.scan(record::revision_keys(view.revision() + 1..u64::MAX)).await?;
         let revisions = Revision::decode_all(&records)?;
         drop(records);
+        for revision in &revisions {
+            if revision.changes.iter().any(|(_, change)| change.written.is_some()) {
+                self.retention.borrow_mut().note_batch(revision.commit_id, revision.number);
+            }
+        }
         if !revisions.is_empty() {
             replay(&mut view, revisions).await?;
         }
@@ -278,6 +294,7 @@ impl Store {
         };
         self.pager.clear();
         self.collected_through.set(0);
+        self.retention.take();
         self.report(EventKind::StorageCleared, Error::new(Code::StorageCleared, what));
     }
 
@@ -294,10 +311,9 @@ impl Store {
         self.tell_of_change();
     }
 
-    /// The oldest revision that a view in this tab is reading.
-    pub(super) fn oldest_in_use(&self) -> u64 {
+    /// The earlier states that something in this tab is still reading.
+    pub(super) fn retired_in_use(&self) -> Vec<View> {
         let retired = self.retired.borrow();
-        let in_use = retired.iter().filter_map(Weak::upgrade).map(|state| state.revision);
-        in_use.min().unwrap_or(self.current.borrow().revision)
+        retired.iter().filter_map(Weak::upgrade).map(|state| View::new(self.pager.clone(), state)).collect()
     }
 }

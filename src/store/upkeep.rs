@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 use super::garbage::{self, Garbage, OpenBatch};
 use super::lease::COMPANY_MILLIS;
+use super::pins::{Pinned, SnapshotPin};
+use super::retention::PAGES_PER_TREE;
 use super::{Draft, Effect, Store};
 use crate::error::{Code, Result};
 
@@ -26,6 +28,9 @@ const WHEN_IDLE: LogLimits = LogLimits { records: 32, bytes: 64 << 10, dirty_byt
 /// While writes keep coming, garbage is deleted once there are this many pages of it.
 const GARBAGE_PAGES_WHILE_BUSY: usize = 512;
 
+/// Nothing says when a pin is released, so garbage that was kept for one is looked at again this often.
+const RECHECK_PINS_MILLIS: f64 = 5000.0;
+
 impl Store {
     /// Does the checkpoint and the deleting that are due: all of it when `idle`, and otherwise only what cannot wait.
     /// It takes turns of its own, so no draft may be open.
@@ -40,7 +45,7 @@ impl Store {
         if self.is_log_past(if idle { &WHEN_IDLE } else { &WHILE_BUSY }) {
             Box::pin(self.truncate_log(idle)).await?;
         }
-        let pages = |garbage: &Rc<Garbage>| garbage.records.len() + 64 * garbage.trees.len();
+        let pages = |garbage: &Rc<Garbage>| garbage.records.len() + PAGES_PER_TREE * garbage.trees.len();
         if idle || self.collectable(COMPANY_MILLIS).iter().map(pages).sum::<usize>() >= GARBAGE_PAGES_WHILE_BUSY {
             Box::pin(self.collect(COMPANY_MILLIS)).await?;
         }
@@ -95,33 +100,64 @@ impl Store {
         outcome
     }
 
-    /// How long until garbage that was kept for other tabs can be deleted.
+    /// How long until garbage that had to be kept is worth another look.
     pub fn next_collection(&self) -> Option<f64> {
+        if !self.is_connected() {
+            return None;
+        } else if !self.retention.borrow().kept.is_empty() {
+            return Some(RECHECK_PINS_MILLIS);
+        }
         let newest = self.last_known().state.garbage.last()?.revision;
-        (newest > self.collected_through.get() && self.is_connected()).then_some(COMPANY_MILLIS as f64)
+        (newest > self.collected_through.get()).then_some(COMPANY_MILLIS as f64)
     }
 
-    /// The garbage that no view here needs, and that other tabs have had `grace` milliseconds to finish with.
+    /// The new garbage that other tabs' running commands have had `grace` milliseconds to finish with.
     fn collectable(&self, grace: i64) -> Vec<Rc<Garbage>> {
         let is_recent = |time: i64| self.host().now().saturating_sub(time).saturating_abs() < grace;
         let state = self.last_known().state;
         let collected = state.garbage.partition_point(|garbage| garbage.revision <= self.collected_through.get());
-        let is_unused = |garbage: &&Rc<Garbage>| {
-            garbage.revision <= self.oldest_in_use()
-                && !(self.lease.had_company_within(grace) && is_recent(garbage.time))
-        };
-        state.garbage[collected..].iter().take_while(is_unused).cloned().collect()
+        let is_due = |garbage: &&Rc<Garbage>| !(self.lease.had_company_within(grace) && is_recent(garbage.time));
+        state.garbage[collected..].iter().take_while(is_due).cloned().collect()
     }
 
-    /// Deletes the [`Store::collectable`] garbage and the pages of dead batches. Says whether there were any.
+    /// The revisions that are pinned in any tab, or being read in this one.
+    async fn snapshots_in_use(&self) -> Vec<SnapshotPin> {
+        let mut pins = Vec::new();
+        if self.pager.pins.are_overridden.get() {
+            return pins;
+        }
+        for pinned in self.pager.pins.all().await {
+            if let Pinned::Snapshot(pin) = pinned {
+                pins.push(pin);
+            }
+        }
+        // A view without a pin belongs to a running command or a live query, and both move on by themselves.
+        for view in self.retired_in_use() {
+            if pins.iter().all(|pin| pin.revision != view.revision()) {
+                pins.push(SnapshotPin::of(&view, true));
+            }
+        }
+        pins
+    }
+
+    /// Deletes the garbage that no snapshot needs, and the pages of dead batches. Says whether there were any.
     pub async fn collect(&self, grace: i64) -> Result<bool> {
-        let (collectable, mut ranges) = (self.collectable(grace), Vec::new());
-        collectable.iter().for_each(|garbage| garbage.add_ranges(&mut ranges));
-        let (revision, connection) = self.position();
-        OpenBatch::add_dead(&self.pager, revision, &mut ranges).await?;
-        garbage::delete(&self.pager, connection, &ranges).await?;
-        if let Some(last) = collectable.last().filter(|_| self.position().1 == connection) {
-            self.collected_through.set(last.revision);
+        let (view, fresh) = (self.last_known(), self.collectable(grace));
+        let garbage = [&self.retention.borrow().kept[..], &fresh].concat();
+        let mut pins = if garbage.is_empty() { Vec::new() } else { self.snapshots_in_use().await };
+        let data_bytes = view.state.trees.iter().map(|(_, tree)| tree.bytes).sum();
+        let (unneeded, kept) = self.retention.borrow().divide(&garbage, &mut pins, data_bytes);
+
+        let mut ranges = Vec::new();
+        unneeded.iter().for_each(|garbage| garbage.add_ranges(&mut ranges));
+        OpenBatch::add_dead(&view, &mut ranges).await?;
+        garbage::delete(&self.pager, view.state.connection, &ranges).await?;
+
+        if !garbage.is_empty() && self.position().1 == view.state.connection {
+            let mut retention = self.retention.borrow_mut();
+            retention.kept = kept;
+            retention.forget_batches_through(pins.iter().map(|pin| pin.revision).fold(view.revision(), u64::min));
+            fresh.last().inspect(|last| self.collected_through.set(last.revision));
         }
         Ok(!ranges.is_empty())
     }

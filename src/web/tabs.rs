@@ -1,22 +1,26 @@
 //! The other tabs of an origin, through Web Locks and a BroadcastChannel.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
-use js_sys::{Function, Promise};
+use js_sys::{Array, Function, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::BroadcastChannel;
 
 use super::held::Held;
-use super::host::within;
-use super::js::{Listener, global, object, property};
+use super::host::{BrowserHost, within};
+use super::js::{Listener, global, object, property, text_of};
 use crate::store::{Lock, LockMode, Signal, Tabs};
 
 /// For a request that waits for no other tab. From then until it is answered, we go on as if there were no locks.
 const ANSWER_SECONDS: u32 = 10;
+
+/// Writes wait while we ask what other tabs have published, so we soon go on without an answer.
+const QUERY_SECONDS: u32 = 2;
 
 #[wasm_bindgen]
 extern "C" {
@@ -24,6 +28,14 @@ extern "C" {
 
     #[wasm_bindgen(method, catch)]
     fn request(this: &LockManager, name: &str, options: &JsValue, granted: &JsValue) -> Result<Promise, JsValue>;
+
+    #[wasm_bindgen(method, catch)]
+    fn query(this: &LockManager) -> Result<Promise, JsValue>;
+}
+
+/// `undefined` outside secure contexts, where calling it throws.
+fn lock_manager() -> LockManager {
+    property(&global("navigator"), "locks").unchecked_into()
 }
 
 type OnSignal = dyn Fn(Signal);
@@ -44,13 +56,33 @@ pub struct BrowserTabs {
     _held: Option<Held>,
     /// Alive while a request is overdue.
     overdue: Rc<RefCell<Weak<Cell<bool>>>>,
+    /// Random. It tells what this tab has published from what others have.
+    id: u64,
+    published: Rc<RefCell<Vec<Weak<Publication>>>>,
 }
+
+/// A lock whose name holds the text. It is empty until the lock is granted.
+type Publication = RefCell<Option<Box<dyn Lock>>>;
 
 impl BrowserTabs {
     pub fn new(name: String) -> BrowserTabs {
         let channel = BroadcastChannel::new(&name).ok();
         let _held = channel.as_ref().map(|channel| Held::new("connection", channel));
-        BrowserTabs { channel, name, listeners: RefCell::default(), _held, overdue: Rc::default() }
+        let id = BrowserHost::shared().random();
+        BrowserTabs {
+            channel,
+            name,
+            listeners: RefCell::default(),
+            _held,
+            overdue: Rc::default(),
+            id,
+            published: Rc::default(),
+        }
+    }
+
+    /// A database's name has no space, so no other lock of ours starts like this.
+    fn publication_prefix(&self) -> String {
+        format!("{} pins ", self.name)
     }
 }
 
@@ -94,8 +126,7 @@ async fn request(name: String, mode: LockMode, overdue: Rc<RefCell<Weak<Cell<boo
     });
     let options = [("ifAvailable", (mode == LockMode::IfFree).into()), ("steal", (mode == LockMode::Steal).into())];
     // Only secure contexts have locks. Elsewhere this throws, as it does where storage is denied.
-    let locks: LockManager = property(&global("navigator"), "locks").unchecked_into();
-    let ended = JsFuture::from(locks.request(&name, &object(&options), granted.as_ref()).ok()?);
+    let ended = JsFuture::from(lock_manager().request(&name, &object(&options), granted.as_ref()).ok()?);
     let until_ended = Rc::downgrade(&stolen);
     spawn_local(async move {
         stolen.set(ended.await.is_err());
@@ -117,6 +148,38 @@ impl Tabs for BrowserTabs {
         if let Some(channel) = &self.channel {
             let _ = channel.post_message(&(signal as u8).into());
         }
+    }
+
+    fn publish(&self, text: &str) -> Option<Rc<dyn Any>> {
+        if lock_manager().is_undefined() {
+            return None;
+        }
+        let name = format!("{}{} {text}", self.publication_prefix(), self.id);
+        let (publication, lock) = (Rc::<Publication>::default(), request(name, LockMode::Wait, self.overdue.clone()));
+        let mut published = self.published.borrow_mut();
+        published.retain(|known| known.strong_count() > 0);
+        published.push(Rc::downgrade(&publication));
+        let wanted = Rc::downgrade(&publication);
+        spawn_local(async move {
+            let lock = lock.await;
+            wanted.upgrade().map(|publication| publication.replace(lock));
+        });
+        Some(publication)
+    }
+
+    fn published_by_others(&self) -> LocalBoxFuture<'static, Vec<String>> {
+        let query = (self.overdue.borrow().strong_count() == 0).then(|| lock_manager().query().ok()).flatten();
+        let (prefix, own) = (self.publication_prefix(), self.id.to_string());
+        Box::pin(async move {
+            let Some(query) = query else { return Vec::new() };
+            let Some(Ok(locks)) = within(QUERY_SECONDS, JsFuture::from(query)).await else { return Vec::new() };
+            let text_in = |lock: JsValue| {
+                let name = text_of(&lock, "name");
+                let (tab, text) = name.strip_prefix(&prefix)?.split_once(' ')?;
+                (tab != own).then(|| text.to_owned())
+            };
+            property(&locks, "held").unchecked_ref::<Array>().iter().filter_map(text_in).collect()
+        })
     }
 
     fn listen(&self, listener: Option<Box<dyn Fn(Signal)>>) {
@@ -143,6 +206,10 @@ impl Tabs for BrowserTabs {
         }
         let (window, document) = (js_sys::global(), global("document"));
         listen(&window, "pagehide", |_| Some(Signal::Leaving));
+        // A page that holds any lock is kept out of the back/forward cache.
+        let published = self.published.clone();
+        let withdraw = move |_| published.take().iter().filter_map(Weak::upgrade).for_each(|lock| drop(lock.take()));
+        self.listeners.borrow_mut().push(Listener::new(&window, "pagehide", Box::new(withdraw)));
         listen(&window, "pageshow", |_| Some(Signal::Hidden));
         listen(&document, "freeze", |_| Some(Signal::Leaving));
         listen(&document, "resume", |_| Some(Signal::Hidden));

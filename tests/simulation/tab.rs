@@ -182,6 +182,14 @@ impl Tabs for Unreliable {
         }
     }
 
+    fn publish(&self, text: &str) -> Option<Rc<dyn std::any::Any>> {
+        self.channel.publish(text).filter(|_| self.tab.hazards.has_locks)
+    }
+
+    fn published_by_others(&self) -> LocalBoxFuture<'static, Vec<String>> {
+        self.channel.published_by_others()
+    }
+
     fn listen(&self, listener: Option<Listener>) {
         let listener = listener.map(Rc::new);
         self.tab.listener.replace(listener.as_ref().map(Rc::downgrade).unwrap_or_default());

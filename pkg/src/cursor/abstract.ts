@@ -156,7 +156,10 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
   live(): LiveQuery<readonly T[]> {
     this.requireEnd('subscribe');
     const [caller, command] = this.prepare({ ...this.options, batchSize: undefined });
-    const encoded = encodeCommand(command(UNLIMITED_BATCH), caller.settings.ignoreUndefined).slice();
+    const encoded = encodeCommand(
+      { ...command(UNLIMITED_BATCH), scoped: true },
+      caller.settings.ignoreUndefined,
+    ).slice();
     const { transform } = this;
     const mapped = new WeakMap<Document, T>();
     const map = (document: Document): T => {
@@ -184,8 +187,13 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
   }
 
   /** Leaving the loop early closes the cursor. */
-  async *[Symbol.asyncIterator](): AsyncGenerator<T, void, void> {
+  [Symbol.asyncIterator](): AsyncGenerator<T, void, void> {
+    return this.iterate(true);
+  }
+
+  private async *iterate(isScoped: boolean): AsyncGenerator<T, void, void> {
     const batches = this.start();
+    batches.isScoped ||= isScoped;
     try {
       while (await this.hasNext()) while (batches.buffered > 0) yield this.mapped(batches.takeOne());
     } finally {
@@ -200,7 +208,8 @@ export abstract class AbstractCursor<T = Untyped, Options extends CursorOptions 
 
   /** The documents as a Web stream. */
   stream(): ReadableStream<T> {
-    const documents = this[Symbol.asyncIterator]();
+    // Unlike a loop, a stream can be left without being closed.
+    const documents = this.iterate(false);
     return new ReadableStream<T>({
       async pull(controller) {
         const step = await documents.next();

@@ -23,6 +23,8 @@ function kill({ connection, collection, id }: Open): void {
 
 export class Batches {
   killed = false;
+  /** Set by a reader that is sure to close it. The engine then never takes it for forgotten. */
+  isScoped = false;
   private started = false;
   private open: Open | undefined = undefined;
   private documents: Document[] = [];
@@ -67,9 +69,10 @@ export class Batches {
     const { open } = this;
     this.started = true;
     try {
-      const command = open
+      const command: Document | Uint8Array = open
         ? { getMore: open.id, collection: open.collection, batchSize: batchSize || undefined }
         : this.command(batchSize);
+      if (this.isScoped && !(command instanceof Uint8Array)) command.scoped = true;
       const reply = command instanceof Uint8Array ? caller.send(command) : caller.run(command);
       if (!(reply instanceof Promise)) return void this.accept(reply);
       this.fetching = reply.then(
@@ -85,6 +88,7 @@ export class Batches {
   /** Every document that is left, through `map`. */
   async drain<T>(batchSize: number | undefined, map: (document: Document) => T): Promise<T[]> {
     const all: T[] = [];
+    this.isScoped = true;
     try {
       for (;;) {
         while (this.buffered > 0) all.push(map(this.takeOne()));

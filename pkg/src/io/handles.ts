@@ -29,15 +29,15 @@ export async function* inSnapshot(caller: Caller, read: (snapshot: Db) => Chunks
   if (caller.settings.session?.inTransaction()) return yield* read(db);
   const session = db.startSession();
   try {
-    session.startTransaction({ writeConcern: { w: 1 } });
+    session.startScoped({ writeConcern: { w: 1 } });
     yield* read(new Db(caller.with({ session })));
   } finally {
     await session.endSession();
   }
 }
 
-/** The options of a cursor for `rawDocuments`. */
-export const RAW = { raw: true, batchSize: UNLIMITED_BATCH };
+/** The options of a cursor for `rawDocuments`, which is sure to close it. */
+export const RAW = { raw: true, batchSize: UNLIMITED_BATCH, scoped: true };
 
 /** What a command such as `listIndexes` lists. */
 export const rawList = (db: Db, command: Document) => db.runCursorCommand(command, RAW).toArray() as Promise<Bytes[]>;

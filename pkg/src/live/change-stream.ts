@@ -4,7 +4,8 @@ import type { Document, Timestamp } from 'bson';
 import { requireArray } from '../arguments.js';
 import { decode, EXACT_DECODING } from '../bson/decode.js';
 import { encodeCommand } from '../bson/encode.js';
-import type { Caller } from '../caller.js';
+import { Caller } from '../caller.js';
+import { newId } from '../engine/transport.js';
 import { MongoAPIError, MongoInvalidArgumentError } from '../errors.js';
 import type { CollationOptions, OperationOptions } from '../types/options.js';
 import type { InferIdType } from '../types/schema.js';
@@ -76,6 +77,8 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
   private isCurrent = false;
   private hasEnded = false;
   private isEmitting = false;
+  /** From the first read on: the id under which the engine keeps the history from this stream's place. */
+  private id: number | undefined = undefined;
 
   constructor(
     parent: Caller,
@@ -110,13 +113,24 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
   }
 
   private async read(caller: Caller): Promise<void> {
-    const reply = await caller.read({ readChanges: this.collection, ...this.fields, startAfter: this.readUpTo });
+    const reply = await caller.read({
+      readChanges: this.collection,
+      ...this.fields,
+      startAfter: this.readUpTo,
+      stream: this.id,
+    });
     this.events = reply.events;
     this.position = 0;
     this.readUpTo = reply.resumeToken;
     this.isCurrent = reply.current;
     this.hasEnded = reply.ended;
     if (this.events.length === 0) this.resumeToken = this.readUpTo;
+    // If the stream was closed meanwhile, this read has made the engine keep its place again.
+    if (this.closed) this.releaseHistory();
+  }
+
+  private releaseHistory(): void {
+    if (this.id !== undefined) new Caller(this.caller.connection).tell({ closeStream: this.id });
   }
 
   private get isBuffered(): boolean {
@@ -125,6 +139,10 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
 
   /** Waits for an event or for the end. An error closes the stream. */
   private async fill(timeoutMS?: number): Promise<boolean> {
+    if (this.id === undefined && !this.closed) {
+      this.id = newId();
+      new Caller(this.caller.connection).tell({ openStream: this.id });
+    }
     const isDone = () => this.isBuffered || this.hasEnded || this.closed;
     const readOn = async (caller: Caller) => {
       while (this.reading) await this.reading;
@@ -230,6 +248,7 @@ export class ChangeStream<T = Document, Event = ChangeStreamDocument<T>> impleme
     this.closed = true;
     this.caller.connection.cleanups.delete(this.shut);
     this.follower.wake();
+    this.releaseHistory();
     for (const listener of this.listeners.close) queueMicrotask(listener);
   };
 

@@ -38,6 +38,9 @@ export class Holdings {
     const live = field('live') ?? field('awaitLive') ?? field('stopLive');
     if (live !== undefined) note(`live ${live}`, name === 'stopLive', { stopLive: live });
 
+    const stream = field('openStream') ?? field('closeStream');
+    if (stream !== undefined) note(`stream ${stream}`, name === 'closeStream', { closeStream: stream });
+
     const txnNumber = field('txnNumber');
     if (txnNumber !== undefined) {
       const lsid = field('lsid');

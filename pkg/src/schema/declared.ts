@@ -1,4 +1,4 @@
-// Declared collections: makes what is missing, and brings options that can change up to date.
+// Declared collections: makes what is missing, and brings indexes and the options that can change up to date.
 
 import type { Document } from 'bson';
 import { encodeCommand } from '../bson/encode.js';
@@ -52,7 +52,15 @@ async function define(caller: Caller, name: string, definition: Document): Promi
 async function declare(caller: Caller, name: string, { indexes, ...definition }: DeclaredCollection): Promise<void> {
   // createIndexes makes a plain collection itself.
   if (!indexes?.length || Object.keys(definition).length > 0) await define(caller, name, definition);
-  if (indexes?.length) await new Collection(caller, name).createIndexes(indexes);
+  if (indexes?.length) await new Collection(caller.with({ replace: true }), name).createIndexes(indexes);
+}
+
+/** For each collection that has any, the declared options that it must be created with. */
+export function fixedOptions(collections: Record<string, DeclaredCollection>): Document {
+  const fixed = Object.entries(collections).flatMap(([name, { capped, size, max, collation, clusteredIndex }]) =>
+    capped || collation || clusteredIndex ? [[name, { capped, size, max, collation, clusteredIndex }]] : [],
+  );
+  return Object.fromEntries(fixed);
 }
 
 export async function declareAll(caller: Caller, collections: Record<string, DeclaredCollection>): Promise<void> {

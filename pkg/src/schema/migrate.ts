@@ -1,29 +1,24 @@
 // Runs migrations, each as a transaction under a claim. `src/command/migration.rs` has the rules.
 
+import type { Document } from 'bson';
 import { requireDocument } from '../arguments.js';
-import { withFields } from '../bson/encode.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
 import { Db } from '../db.js';
-import { isCommand } from '../engine/command-name.js';
 import type { Transport } from '../engine/transport.js';
 import { newId } from '../engine/transport.js';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
 import { storageError } from '../faults.js';
-import { isWorthRetrying } from '../session.js';
+import { isWorthRetrying, RELAXED, RENEW_EVERY_MS } from '../retry.js';
 
 /** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
 export type Migrations = Record<number, (tx: Db) => unknown>;
 
 /** How long a frozen tab holds up the others. It doubles each time that a tab which was only slow loses its claim. */
 const FIRST_TERM_MS = 2000;
-const RENEW_EVERY_MS = 400;
 const LOOK_EVERY_MS = 100;
 const MAX_ATTEMPTS = 8;
 const STALLED_SECONDS = 30;
-
-/** A claim is worth nothing after a power cut. */
-const RELAXED = { j: false };
 
 /** The highest number, which is the version of the code. */
 export function versionOf(migrations: Migrations): number {
@@ -61,6 +56,8 @@ export class Migrator {
     private readonly engine: Transport,
     private readonly migrations: Migrations,
     private readonly settings: Settings,
+    /** By name, the options of any collection that a migration makes by writing to it. */
+    private readonly implicitOptions?: Document,
   ) {
     this.version = versionOf(migrations);
     this.caller = new Caller(sideConnection(name, engine.execute));
@@ -113,10 +110,7 @@ export class Migrator {
     let [running, quietSeconds] = [0, 0];
     const connection = sideConnection(this.name, (command, attachments) => {
       quietSeconds = 0;
-      const reply = this.engine.execute(
-        isCommand(command, 'commitTransaction') ? withFields(command, stamp) : command,
-        attachments,
-      );
+      const reply = this.engine.execute(command, attachments);
       if (reply instanceof Uint8Array) return reply;
       running++;
       return reply.finally(() => running--);
@@ -135,7 +129,11 @@ export class Migrator {
     const caller = new Caller(connection, { ...this.settings, writeConcern: undefined });
     try {
       await new Db(caller).withSession((session) =>
-        session.attempt(() => Promise.race([this.migrations[number](new Db(caller.with({ session }))), stalled])),
+        session.attempt(
+          () => Promise.race([this.migrations[number](new Db(caller.with({ session }))), stalled]),
+          undefined,
+          { ...stamp, implicitOptions: this.implicitOptions },
+        ),
       );
       await this.caller.run({ finishMigration: 1, ...stamp });
     } finally {

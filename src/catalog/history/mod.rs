@@ -1,16 +1,29 @@
 //! The history of changes that change streams read.
 //!
 //! It is kept for a collection from the first time that anyone watches it, by every tab, in the same commit as the
-//! change. Events are numbered without gaps, and the oldest leave when the history outgrows its limit.
+//! change. Events are numbered without gaps, and the oldest leave when the history outgrows its limit. Two kinds
+//! stay beyond that limit: those that an open stream in any tab has yet to read, and those of the commit that is adding
+//! them, which no stream has had a chance to read.
 
 mod describe;
 
+use std::rc::Rc;
+
 use super::{Collection, HISTORY, SETTINGS};
 use crate::error::Result;
-use crate::store::{Draft, KeyRange, Scan, View};
+use crate::store::{Draft, KeyRange, Pin, Scan, Store, View};
 use crate::value::{Doc, DocBuf, Value, Writer};
 
-const MAX_BYTES: u64 = 64 << 20;
+const KEPT_BYTES: u64 = 64 << 20;
+
+/// Trimming asks the other tabs where their streams are, so it is done only each time that this much has been added.
+const TRIM_STEP_BYTES: u64 = 4 << 20;
+
+/// Past this, even unread events leave. It is about the size of MongoDB's smallest oplog.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// How long after the last change an overgrown history is trimmed, if no further write has done it.
+pub const TRIM_AFTER_MILLIS: i64 = 10 * 60_000;
 
 /// In the settings tree. After it comes a collection's name, or nothing for the whole database.
 const WATCHED: &str = "watched:";
@@ -93,12 +106,48 @@ pub fn after(view: &View, number: u64) -> Option<Scan> {
     is_whole.then(|| Scan::new(HISTORY, KeyRange { start: (number + 1).to_be_bytes().to_vec(), end: None }, false))
 }
 
+/// Keeps the events after `number` for as long as the result lasts.
+pub fn pin(store: &Store, number: u64) -> Rc<Pin> {
+    store.pin_position(HISTORY, number)
+}
+
+pub fn is_overgrown(view: &View) -> bool {
+    view.bytes(HISTORY) >= KEPT_BYTES + TRIM_STEP_BYTES
+}
+
+/// When the history should next be trimmed without a write, if it needs to be.
+pub async fn next_trim(view: &View) -> Result<Option<i64>> {
+    if !is_overgrown(view) {
+        return Ok(None);
+    }
+    let newest = view.get(HISTORY, &latest(view).to_be_bytes()).await?;
+    Ok(Some(match newest.as_ref().and_then(|event| Doc::trusted(event.value()).get("wallTime")) {
+        Some(Value::Date(time)) => time.saturating_add(TRIM_AFTER_MILLIS),
+        _ => 0,
+    }))
+}
+
 async fn append(draft: &mut Draft, event: Doc<'_>) -> Result<()> {
-    let number = draft.next_in_sequence(HISTORY);
+    let (number, steps_before) = (draft.next_in_sequence(HISTORY), draft.bytes(HISTORY) / TRIM_STEP_BYTES);
     draft.put(HISTORY, &number.to_be_bytes(), event.bytes()).await?;
-    while draft.bytes(HISTORY) > MAX_BYTES
-        && draft.delete(HISTORY, &(number + 1 - draft.count(HISTORY)).to_be_bytes()).await?
-    {
+    if is_overgrown(draft) && (draft.bytes(HISTORY) / TRIM_STEP_BYTES > steps_before || draft.is_out_of_room()) {
+        Box::pin(trim(draft)).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the oldest events, down to the limit or to the first that must stay.
+pub async fn trim(draft: &mut Draft) -> Result<()> {
+    let last_unneeded = match draft.is_out_of_room() {
+        true => u64::MAX,
+        false => draft.committed_sequence(HISTORY).min(draft.pinned_position(HISTORY).await.unwrap_or(u64::MAX)),
+    };
+    while draft.bytes(HISTORY) > KEPT_BYTES {
+        let oldest = latest(draft) + 1 - draft.count(HISTORY);
+        let must_stay = oldest > last_unneeded && draft.bytes(HISTORY) <= MAX_BYTES;
+        if must_stay || !draft.delete(HISTORY, &oldest.to_be_bytes()).await? {
+            break;
+        }
         draft.pace(1).await?;
     }
     Ok(())

@@ -55,7 +55,7 @@ impl<'a> Upload<'a> {
             [(&self.bucket.files, ["filename", "uploadDate"], false), (&self.bucket.chunks, ["files_id", "n"], true)];
         for (name, [first, second], unique) in wanted {
             let key = DocBuf::build(|key| _ = key.field(first, 1).field(second, 1));
-            let collection = call.engine.catalog.get_or_create(draft, name).await?;
+            let collection = call.collection_to_write(draft, name).await?;
             if !collection.indexes.iter().any(|index| index.is_called(key.as_doc().into())) {
                 let name = format!("{first}_1_{second}_1");
                 let spec = DocBuf::build(|spec| {

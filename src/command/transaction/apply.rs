@@ -1,6 +1,6 @@
 //! The commit of a transaction: its steps are made again on the newest state, unless another write came between.
 
-use super::{Step, Transaction, key, not_open, transient};
+use super::{Step, Transaction, collections_in, key, not_open, transient};
 use crate::catalog::{Collection, CollectionWriter, Record, Version, Written, outbox};
 use crate::command::call::{Call, where_equal};
 use crate::command::migration;
@@ -28,19 +28,36 @@ fn check_unchanged(name: &str, saw: Option<&Collection>, now: Option<&Collection
 /// The write that commits a transaction.
 pub async fn apply(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let transaction = call.engine.transactions.0.borrow().get(&key(call.fields)?).cloned().ok_or_else(not_open)?;
+    if transaction.is_migration {
+        // This write runs again if its commit loses to another tab, so the staged draft is put back.
+        let staged = transaction.draft.take().ok_or_else(not_open)?;
+        let outcome = migration::commit(call, draft, &staged).await;
+        transaction.draft.replace(Some(staged));
+        return outcome;
+    }
     let steps = transaction.steps.take();
     let outcome = apply_steps(call, draft, &transaction, &steps).await;
+    let outcome = outcome.map(|()| Writer::new()).map_err(|error| explain_failure(error, &steps));
     // This write runs again if its commit loses to another tab.
     transaction.steps.replace(steps);
-    if outcome.is_err() {
-        call.engine.store.linger();
-    }
-    outcome.map(|()| Writer::new()).map_err(|error| match error.code() {
+    outcome
+}
+
+/// A conflict names the collections that the transaction wrote, so that its client can reserve them.
+fn explain_failure(error: Error, steps: &[Step]) -> Error {
+    let conflict = match error.code() {
+        Code::WriteConflict => error,
         Code::DuplicateKey | Code::NamespaceExists => {
             transient(error!(WriteConflict, "another write came first: {error}"))
         }
-        _ => error,
-    })
+        _ => return error,
+    };
+    let extra = DocBuf::build(|extra| {
+        extra.begin_array("collections");
+        collections_in(steps).iter().for_each(|name| _ = extra.item(name.as_str()));
+        extra.end();
+    });
+    conflict.with_extra(extra.into_bytes())
 }
 
 async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transaction, steps: &[Step]) -> Result<()> {
@@ -53,7 +70,7 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
                 for written in all.chunk_by(|a, b| a.collection.tree == b.collection.tree) {
                     let saw = &*written[0].collection;
                     let now = match is_own(saw) {
-                        true => Some(call.engine.catalog.get_or_create(draft, &saw.name).await?),
+                        true => Some(call.collection_to_write(draft, &saw.name).await?),
                         false => call.collection_or_view(draft, &saw.name).await?,
                     };
                     check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
@@ -75,18 +92,12 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
             }
         }
     }
-    // A migration may be of any size.
-    if is_migration(call) { Ok(()) } else { unsent.join(draft).await }
-}
-
-fn is_migration(commit: &Call) -> bool {
-    commit.fields.get("migrationClaim").is_some()
+    unsent.join(draft).await
 }
 
 async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
     writer.skips_validation = written.skips_validation;
-    // Every device runs a migration, so its operators must not add up on the server.
-    writer.intent = written.intent.clone().filter(|_| !is_migration(call));
+    writer.intent = written.intent.clone();
     let new = written.new.as_ref().map(DocBuf::as_doc);
     let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
     let context = call.context_for(call.fields, Some(&writer.collection))?;

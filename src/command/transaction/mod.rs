@@ -2,6 +2,10 @@
 //!
 //! Its commit is one write like any other, which makes the same changes on the newest state. If a document, unique
 //! key or collection that it wrote has been changed by someone else, that write fails with `WriteConflict`.
+//! One that keeps failing gets its turn by a [reservation](super::reservation).
+//!
+//! A [migration](super::migration) is a transaction too, but it has no rivals. So it runs on a staged draft, which
+//! may be of any size, and its commit adopts that draft as it is.
 
 mod apply;
 
@@ -16,11 +20,12 @@ use self::apply::apply;
 use super::call::Call;
 use super::dispatch::{Handler, Write};
 use super::engine::Request;
-use super::{Engine, Reply};
+use super::idle::{BASE_BYTES, Handle, Idle};
+use super::{Engine, Reply, migration};
 use crate::catalog::{Collection, Written};
 use crate::error::{Code, Error, Result};
-use crate::store::{Draft, Freshness, View};
-use crate::value::{Fields, Writer};
+use crate::store::{Draft, Freshness, Pin, View};
+use crate::value::{Doc, Fields, Writer};
 use crate::{bail, error};
 
 /// A transaction's changes stay in memory until it commits, as pages and as its write set.
@@ -30,7 +35,7 @@ const MAX_BYTES: usize = 256 << 20;
 const DOCUMENT_WRITES: &[&str] = &["insert", "update", "delete", "batchWrite", "findAndModify", "deleteFile"];
 
 /// A session's id and a transaction's number.
-type Key = (Vec<u8>, i64);
+pub type Key = (Vec<u8>, i64);
 
 enum Step {
     Documents(Vec<Written>),
@@ -55,6 +60,14 @@ struct Transaction {
     failure: RefCell<Option<Error>>,
     /// Resolves when the latest command has ended, so that commands run in the order of their calls.
     latest: RefCell<Option<oneshot::Receiver<()>>>,
+    /// Keeps the pages of its snapshot.
+    pin: Cell<Option<Rc<Pin>>>,
+    /// The ids of the cursors that it has opened, which may show its writes.
+    cursors: RefCell<Vec<i64>>,
+    is_migration: bool,
+    is_scoped: bool,
+    /// On the monotonic clock.
+    used_at: Cell<f64>,
 }
 
 #[derive(Default)]
@@ -64,10 +77,51 @@ impl Transactions {
     pub fn clear(&self) {
         self.0.take();
     }
+
+    pub fn count(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    pub fn idle(&self) -> Vec<Idle> {
+        let describe = |(key, transaction): (&Key, &Rc<Transaction>)| Idle {
+            handle: Handle::Transaction(key.clone()),
+            used_at: transaction.used_at.get(),
+            is_scoped: transaction.is_scoped,
+            can_time_out: !transaction.is_scoped,
+            // Closing a cursor costs its client less.
+            was_continued: true,
+            bytes: BASE_BYTES + transaction.step_bytes.get(),
+            view: transaction.draft.borrow().as_ref().map(|draft| draft.view.clone()),
+        };
+        // Each command that is running or waiting holds a reference.
+        self.0.borrow().iter().filter(|(_, transaction)| Rc::strong_count(transaction) == 1).map(describe).collect()
+    }
+
+    /// The collections that a `commitTransaction` will write, if they are known.
+    pub fn written_by(&self, commit: Doc) -> Option<Vec<String>> {
+        let transaction = self.0.borrow().get(&key(Fields::new(commit, "command")).ok()?)?.clone();
+        (!transaction.is_migration).then(|| collections_in(&transaction.steps.borrow()))
+    }
 }
 
 fn key(command: Fields) -> Result<Key> {
     Ok((command.need("lsid", Fields::doc)?.bytes().to_vec(), command.need("txnNumber", Fields::integer)?))
+}
+
+fn collections_in(steps: &[Step]) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    let mut add = |name: &str| {
+        if !names.iter().any(|known| known == name) {
+            names.push(name.into());
+        }
+    };
+    for step in steps {
+        match step {
+            Step::Documents(all) => all.iter().for_each(|written| add(&written.collection.name)),
+            Step::Command { saw, .. } => saw.iter().for_each(|(name, _)| add(name)),
+        }
+    }
+    names
 }
 
 fn transient(error: Error) -> Error {
@@ -75,7 +129,11 @@ fn transient(error: Error) -> Error {
 }
 
 fn not_open() -> Error {
-    transient(error!(NoSuchTransaction, "the transaction is not open: it has ended, or the engine was restarted"))
+    transient(error!(
+        NoSuchTransaction,
+        "the transaction is not open: it has ended, or was idle for 10 minutes, or unclosed sessions held too much \
+         memory, or the engine was restarted"
+    ))
 }
 
 impl Engine {
@@ -95,10 +153,13 @@ impl Engine {
         let (key, is_first, mut open) =
             (key(fields)?, fields.flag("startTransaction")?, self.transactions.0.borrow_mut());
         if is_first {
-            open.insert(
-                key.clone(),
-                Rc::new(Transaction { latest: self.queue.barrier().into(), ..Transaction::default() }),
-            );
+            let transaction = Transaction {
+                latest: self.queue.barrier().into(),
+                is_migration: fields.get("migrationClaim").is_some(),
+                is_scoped: fields.flag("scopedTransaction")?,
+                ..Transaction::default()
+            };
+            open.insert(key.clone(), Rc::new(transaction));
         }
         let (engine, transaction) = (self.clone(), open.get(&key).ok_or_else(not_open)?.clone());
         let (ended, has_ended) = oneshot::channel();
@@ -108,27 +169,49 @@ impl Engine {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
-            let reply = match (request.command.as_doc().first().map(|first| first.name), handler) {
-                (Some("abortTransaction"), _) => Ok(Reply::success(Writer::new())),
-                (Some("commitTransaction"), _) => engine.commit_transaction(&transaction, request).await,
+            let name = request.command.as_doc().first().map_or("", |first| first.name);
+            let is_commit = name == "commitTransaction";
+            let reply = match name {
+                "abortTransaction" => Ok(Reply::success(Writer::new())),
+                "commitTransaction" => engine.commit_transaction(&transaction, request).await,
                 _ => return transaction.run(&engine, handler, request, is_first).await,
             };
-            engine.transactions.0.borrow_mut().remove(&key);
+            let reply = reply.unwrap_or_else(|error| Reply::failure(&error));
+            if is_commit && reply.error_code().is_none() {
+                // What they show is stored now, so they may go on.
+                transaction.cursors.take();
+            }
+            engine.end_transaction(&key);
             transaction.failure.replace(Some(not_open()));
             drop((ended, running));
-            reply.unwrap_or_else(|error| Reply::failure(&error))
+            reply
         }))
+    }
+
+    /// Forgets a transaction, which aborts it unless it was committed.
+    pub(super) fn end_transaction(&self, key: &Key) {
+        let transaction = self.transactions.0.borrow_mut().remove(key);
+        transaction.inspect(|transaction| transaction.release(self));
     }
 
     async fn commit_transaction(self: &Rc<Self>, transaction: &Transaction, request: Request) -> Result<Reply> {
         transaction.check_alive()?;
-        // Its pages are not needed to make the changes again.
-        transaction.draft.take();
-        if transaction.steps.borrow().is_empty() {
-            return Ok(Reply::success(Writer::new()));
+        if !transaction.is_migration {
+            // Its pages are not needed to make the changes again.
+            transaction.draft.take();
+            if transaction.steps.borrow().is_empty() {
+                return Ok(Reply::success(Writer::new()));
+            }
         }
         let durability = super::options::durability(Fields::new(request.command.as_doc(), "commitTransaction"))?;
-        Ok(self.enqueue(|call, draft| Box::pin(apply(call, draft)), request, durability).await)
+        let reply = self.enqueue(|call, draft| Box::pin(apply(call, draft)), request, durability).await;
+        // A commit that lost may have deleted the markers that lead a later collection to the staged pages.
+        if let Some(staged) = transaction.draft.take()
+            && reply.error_code().is_some_and(|code| code != Code::UnknownCommitResult)
+        {
+            self.store.discard(staged).await;
+        }
+        Ok(reply)
     }
 }
 
@@ -160,20 +243,38 @@ impl Transaction {
             Err(error) => (Reply::failure(&error), Some(error)),
         };
         if self.failure.replace(failure).is_none() && self.check_alive().is_err() {
-            self.draft.take();
-            self.steps.take();
+            self.release(engine);
         }
+        self.used_at.set(engine.store.host().monotonic());
+        engine.note_held(if is_first { BASE_BYTES } else { 0 });
         reply
+    }
+
+    fn release(&self, engine: &Engine) {
+        self.draft.take();
+        self.steps.take();
+        self.step_bytes.take();
+        self.pin.take();
+        self.cursors.take().into_iter().for_each(|id| _ = engine.cursors.close(id));
+    }
+
+    /// Takes the snapshot.
+    async fn begin(&self, engine: &Rc<Engine>, command: Fields<'_>) -> Result<Draft> {
+        // Under a reservation, the delayed writes are waiting for this very transaction.
+        if engine.queue.has_delays() && command.get("reservation").is_none() {
+            engine.await_delayed_writes(None).await;
+        }
+        let snapshot = engine.store.view(Freshness::Latest).await?;
+        self.pin.set(Some(engine.store.pin(&snapshot, self.is_scoped)));
+        self.first_own_tree.set(snapshot.next_tree().0);
+        engine.note_held(snapshot.dirty_bytes());
+        if self.is_migration { migration::stage(command, snapshot).await } else { Ok(Draft::private(snapshot)) }
     }
 
     async fn attempt(&self, engine: &Rc<Engine>, handler: Handler, request: Request, is_first: bool) -> Result<Reply> {
         engine.store.breathe().await;
         let mut draft = match self.draft.take() {
-            None if is_first => {
-                let snapshot = engine.store.view(Freshness::Latest).await?;
-                self.first_own_tree.set(snapshot.next_tree().0);
-                Draft::private(snapshot)
-            }
+            None if is_first => Box::pin(self.begin(engine, Fields::new(request.command.as_doc(), "command"))).await?,
             draft => draft.ok_or_else(not_open)?,
         };
         if !draft.is_of_same_database(&engine.store.last_known()) {
@@ -181,8 +282,11 @@ impl Transaction {
         }
         request.limit(&mut draft.view)?;
         let mut call = Call::new(engine, request.command.as_doc(), &request.attachments);
-        let (edits_before, mut saw) = (draft.edits(), Vec::new());
+        let (edits_before, dirty_before, mut saw) = (draft.edits(), draft.dirty_bytes(), Vec::new());
         let body = match handler {
+            _ if self.is_migration => {
+                request.watch(&call, Box::pin(migration::run(&call, handler, &mut draft))).await?
+            }
             Handler::Read(read) => request.watch(&call, read(&call, &draft)).await?,
             Handler::Write(write) if DOCUMENT_WRITES.contains(&call.name) => {
                 call.journal = Some(Rc::default());
@@ -194,11 +298,10 @@ impl Transaction {
                 }
                 request.watch(&call, write(&call, &mut draft)).await?
             }
-            Handler::Control(_) => {
-                bail!(OperationNotSupportedInTransaction, "{} cannot run in a transaction", call.name)
-            }
+            Handler::Control(_) => return Err(not_allowed(call.name)),
         };
         let reply = Reply { attachments: call.reply_attachments.take(), ..Reply::success(body) };
+        self.cursors.borrow_mut().extend(call.opened_cursor.get());
         let (journal, now) = (call.journal.map(|journal| journal.take()), call.context.now);
         let (step, bytes) = match (handler, journal) {
             (_, Some(written)) => {
@@ -206,7 +309,7 @@ impl Transaction {
                 let bytes = written.iter().map(size).sum();
                 (Some(Step::Documents(written)).filter(|_| bytes > 0), bytes)
             }
-            (Handler::Write(write), None) if draft.edits() != edits_before => {
+            (Handler::Write(write), None) if draft.edits() != edits_before && !self.is_migration => {
                 (Some(Step::Command { write, request, now, saw }), 0)
             }
             _ => (None, 0),
@@ -216,6 +319,7 @@ impl Transaction {
         if self.step_bytes.get() > MAX_BYTES {
             bail!(TransactionTooLargeForCache, "a transaction may hold at most 256 MB of written documents; split it");
         }
+        engine.note_held(bytes + draft.dirty_bytes().saturating_sub(dirty_before));
         self.draft.replace(Some(draft));
         Ok(reply)
     }
@@ -234,8 +338,12 @@ async fn named_collections(call: &Call<'_>, view: &View) -> Result<Vec<String>> 
         }
         "drop" | "collMod" | "dropIndexes" => vec![call.target()?.into()],
         "create" | "createIndexes" | "reIndex" | "putFilePart" | "abortUpload" => Vec::new(),
-        other => bail!(OperationNotSupportedInTransaction, "{other} cannot run in a transaction"),
+        other => return Err(not_allowed(other)),
     })
+}
+
+pub fn not_allowed(command: &str) -> Error {
+    error!(OperationNotSupportedInTransaction, "{command} cannot run in a transaction")
 }
 
 /// `commitTransaction` and `abortTransaction` outside a transaction.

@@ -127,6 +127,11 @@ impl Stage for Windows {
         Ok(false)
     }
 
+    fn memory(&self) -> usize {
+        // The partition is a copy of part of what is held, and is never larger.
+        self.held.memory() * 2
+    }
+
     fn needs(&self, reads: &mut Reads) {
         reads.add(self.partition_by.reads());
         self.sort.iter().for_each(|sort| reads.add(sort.reads()));
