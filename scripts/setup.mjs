@@ -8,7 +8,6 @@ import { delimiter, join } from 'node:path';
 export const root = join(import.meta.dirname, '..');
 export const WASM_TARGET = 'wasm32-unknown-unknown';
 
-const CONDA_RUST = '1.96';
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'satcheldb');
 const windows = process.platform === 'win32';
 
@@ -46,13 +45,10 @@ export function npmPackages(folder = '.') {
   run('npm', 'ci', '--ignore-scripts', '--include=dev', '--prefix', folder);
 }
 
-/** Puts Rust with the wasm target on PATH. */
+/** Adds the wasm target to Rust. */
 export function rust() {
-  prependToPath('rust');
   const libraries = spawnSync('rustc', ['--print', 'target-libdir', '--target', WASM_TARGET], { encoding: 'utf8' });
-  if (libraries.status === 0 && existsSync(libraries.stdout.trim())) return;
-  if (onPath('micromamba')) conda('rust', `rust=${CONDA_RUST}`, `rust-std-${WASM_TARGET}=${CONDA_RUST}`);
-  else run('rustup', 'target', 'add', WASM_TARGET);
+  if (libraries.status !== 0 || !existsSync(libraries.stdout.trim())) run('rustup', 'target', 'add', WASM_TARGET);
 }
 
 /** Puts wasm-bindgen on PATH, at the version of the crate, since the two must match exactly. */

@@ -13,7 +13,7 @@ import { needsMongod, startMongod } from '../support/mongod.mjs';
 async function tradeOn(library, db) {
   const source = readFileSync(new URL('shop.ts', import.meta.url), 'utf8');
   const changed = source.replace("from 'mongodb'", `from '${import.meta.resolve(library)}'`);
-  const { code } = await transform(changed, { loader: 'ts', target: 'node20' });
+  const { code } = await transform(changed, { loader: 'ts', target: 'node26' });
   const { tradeForADay } = await import(`data:text/javascript,${encodeURIComponent(code)}`);
   return EJSON.serialize(await tradeForADay(db), { relaxed: false });
 }
