@@ -12,11 +12,6 @@ use std::rc::{Rc, Weak};
 
 use super::lease::Lease;
 use super::{Store, TreeId, View};
-use crate::host::Host;
-
-/// Most cursors and transactions end sooner than this, and so never pay for a lock. Until then, the lease keeps
-/// their pages by telling writers that this tab is reading.
-const PUBLISH_AFTER_MILLIS: f64 = 100.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pinned {
@@ -65,29 +60,21 @@ impl Pinned {
 /// The pin lasts until the last copy of this is dropped.
 pub struct Pin {
     pinned: Pinned,
-    /// What tells other tabs of it: at first the lease's sign that this tab is reading, and later a lock.
+    /// What tells other tabs of it: a lock or, where there are none, the lease's sign that this tab is reading.
     notice: RefCell<Rc<dyn Any>>,
     is_published: Cell<bool>,
 }
 
 pub struct Pins {
-    host: Rc<dyn Host>,
     lease: Rc<Lease>,
     own: RefCell<Vec<Weak<Pin>>>,
-    has_timer: Cell<bool>,
     /// Set while a write is tried again on a full disk. The write may be the only copy, and a read can be repeated.
     pub(super) are_overridden: Cell<bool>,
 }
 
 impl Pins {
-    pub(super) fn new(host: Rc<dyn Host>, lease: Rc<Lease>) -> Rc<Pins> {
-        Rc::new(Pins {
-            host,
-            lease,
-            own: RefCell::default(),
-            has_timer: Cell::new(false),
-            are_overridden: Cell::new(false),
-        })
+    pub(super) fn new(lease: Rc<Lease>) -> Rc<Pins> {
+        Rc::new(Pins { lease, own: RefCell::default(), are_overridden: Cell::new(false) })
     }
 
     fn alive(&self) -> Vec<Rc<Pin>> {
@@ -113,18 +100,6 @@ impl Pins {
         }
     }
 
-    fn publish_soon(self: &Rc<Self>) {
-        if self.lease.tabs().is_none() || self.has_timer.replace(true) {
-            return;
-        }
-        let (pins, delay) = (self.clone(), self.host.sleep(PUBLISH_AFTER_MILLIS));
-        self.host.spawn(Box::pin(async move {
-            delay.await;
-            pins.has_timer.set(false);
-            pins.alive().iter().for_each(|pin| pins.publish(pin));
-        }));
-    }
-
     /// Those of this tab and of the others.
     pub(super) async fn all(&self) -> Vec<Pinned> {
         let published = match self.lease.tabs() {
@@ -144,8 +119,13 @@ impl Store {
 
     /// Keeps the stored pages of `view`. A pin that `is_scoped` is one that its owner is sure to release.
     pub fn pin(&self, view: &View, is_scoped: bool) -> Rc<Pin> {
-        self.pager.pins.publish_soon();
-        self.pager.pins.add(Pinned::Snapshot(SnapshotPin::of(view, is_scoped)))
+        let pin = self.pager.pins.add(Pinned::Snapshot(SnapshotPin::of(view, is_scoped)));
+        if self.is_shared() && !pin.is_published.get() {
+            // In a later microtask, so that a cursor which is read to its end at once never pays for a lock.
+            let (pins, pin) = (self.pager.pins.clone(), Rc::downgrade(&pin));
+            self.host().spawn(Box::pin(async move { pin.upgrade().iter().for_each(|pin| pins.publish(pin)) }));
+        }
+        pin
     }
 
     /// Asks whoever trims `tree` to keep the entries after `number`. To move such a pin, make the new one first.

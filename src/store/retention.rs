@@ -18,6 +18,8 @@ const SPARE_BYTES: u64 = 64 << 20;
 /// What a dropped tree counts as, since its size is not recorded.
 pub const PAGES_PER_TREE: usize = 64;
 
+const MAX_BATCHES: usize = 1 << 16;
+
 #[derive(Default)]
 pub struct Retention {
     /// The revision that each recent batch of pages was committed in. Any other batch is taken to be old.
@@ -37,10 +39,14 @@ struct Item {
 
 impl Retention {
     pub fn note_batch(&mut self, batch: u64, revision: u64) {
+        // A tab that only reads never collects, and so would never forget any.
+        if self.written_in.len() >= MAX_BATCHES {
+            self.forget_batches_through(revision.saturating_sub(MAX_BATCHES as u64 / 2));
+        }
         self.written_in.insert(batch, revision);
     }
 
-    /// Call this when every snapshot, present or future, is of `revision` or a later one.
+    /// From now on they count as old, which is exact for snapshots of `revision` or later and safe for the others.
     pub fn forget_batches_through(&mut self, revision: u64) {
         self.written_in.retain(|_, written_in| *written_in > revision);
     }

@@ -60,7 +60,7 @@ impl Store {
     /// Touches no storage until it is first read.
     pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, sharing: Sharing, cache_bytes: usize) -> Rc<Store> {
         let lease = Lease::new(host.clone(), sharing);
-        let pins = Pins::new(host.clone(), lease.clone());
+        let pins = Pins::new(lease.clone());
         let store = Rc::new_cyclic(|itself| Store {
             itself: itself.clone(),
             looks_again: Cell::new(None),

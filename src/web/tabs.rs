@@ -178,7 +178,8 @@ impl Tabs for BrowserTabs {
                 let (tab, text) = name.strip_prefix(&prefix)?.split_once(' ')?;
                 (tab != own).then(|| text.to_owned())
             };
-            property(&locks, "held").unchecked_ref::<Array>().iter().filter_map(text_in).collect()
+            let lists = ["held", "pending"].map(|list| property(&locks, list).unchecked_into::<Array>());
+            lists.iter().flat_map(Array::iter).filter_map(text_in).collect()
         })
     }
 

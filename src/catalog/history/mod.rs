@@ -17,7 +17,7 @@ use crate::value::{Doc, DocBuf, Value, Writer};
 const KEPT_BYTES: u64 = 64 << 20;
 
 /// Trimming asks the other tabs where their streams are, so it is done only each time that this much has been added.
-const TRIM_STEP_BYTES: u64 = 4 << 20;
+const TRIM_STEP_BYTES: u64 = 2 << 20;
 
 /// Past this, even unread events leave. It is about the size of MongoDB's smallest oplog.
 const MAX_BYTES: u64 = 1 << 30;
