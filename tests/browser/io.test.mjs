@@ -58,7 +58,7 @@ const [WASM_EXTRA_MB, SCRIPT_MB] = [64, 128];
 function* orderLines(bytes) {
   const random = randomFrom(1);
   const word = () => random(36 ** 5).toString(36);
-  for (let sent = 0; sent < bytes; ) {
+  for (let sent = 0; sent < bytes;) {
     const lines = Array.from({ length: 1000 }, () => {
       const items = Array.from({ length: 1 + random(4) }, () => ({
         sku: word(),

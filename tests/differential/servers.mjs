@@ -22,7 +22,7 @@ export function satchel() {
   async function inOneBatch(reply) {
     if (reply.length < 2 ** 20) return reply;
     const whole = decode(reply);
-    for (let { cursor } = whole; cursor && !cursor.id.isZero(); ) {
+    for (let { cursor } = whole; cursor && !cursor.id.isZero();) {
       ({ cursor } = decode(await send(serialize({ getMore: cursor.id, collection: 'c' }))));
       whole.cursor.firstBatch.push(...cursor.nextBatch);
     }

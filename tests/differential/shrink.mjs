@@ -21,7 +21,7 @@ function* smaller(value) {
 
 export async function shrink(value, stillFails) {
   // What could not be dropped seldom can be later, so each pass goes on from where the last succeeded.
-  for (let tried = 0, shrank = true; shrank; ) {
+  for (let tried = 0, shrank = true; shrank;) {
     shrank = false;
     for (const less of [...smaller(value)].slice(tried)) {
       shrank = await stillFails(less);

@@ -166,7 +166,7 @@ export class Tester {
     const inWorld = (change) => stillFails({ ...best.world, ...change }, best.example);
     const dropItems = async (name) => {
       for (let size = best.world[name].length; size >= 1; size >>= 1) {
-        for (let at = 0; at < best.world[name].length; ) {
+        for (let at = 0; at < best.world[name].length;) {
           if (!(await inWorld({ [name]: best.world[name].toSpliced(at, size) }))) at += size;
         }
       }

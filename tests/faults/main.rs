@@ -4,6 +4,7 @@ mod connection;
 mod damage;
 mod full;
 mod lease;
+mod pins;
 mod stopping;
 #[path = "../support/mod.rs"]
 mod support;

@@ -96,6 +96,10 @@ fn own_cases() -> Vec<Case> {
             doc! { "syncState": 1 },
         ],
         vec![
+            doc! { "reserveCollections": ["c"], "reservation": 3 },
+            doc! { "reserveCollections": [], "reservation": 3 },
+            doc! { "openStream": 5 },
+            doc! { "closeStream": 5 },
             doc! { "claimMigration": 7, "from": 0, "millis": 1000 },
             doc! { "schemaVersion": 1, "codeVersion": 1 },
             doc! { "finishMigration": 1, "migrationClaim": 7, "codeVersion": 1 },

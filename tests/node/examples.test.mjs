@@ -15,6 +15,15 @@ const PRELUDE = `
   const inMemory = { ...satcheldb, open: (name, options) => satcheldb.open(name, { ...options, storage: 'memory' }) };
 `;
 
+/** Also opens a new, empty database with each set of migrations, as an app's next user does. */
+const ON_NEW_INSTALLS = `
+  const { open: openOld } = inMemory;
+  inMemory.open = (name, options) => {
+    if (options?.migrations) openOld('new_' + crypto.randomUUID(), options).ready().then((db) => db.close());
+    return openOld(name, options);
+  };
+`;
+
 function programOf(markdown) {
   const blocks = [...markdown.matchAll(/^```[jt]s\n(.*?)^```/gms)].map(([, code]) =>
     code
@@ -26,7 +35,7 @@ function programOf(markdown) {
       .replace(/^export /gm, ''),
   );
   // Each block is a scope inside the one before it, so that it may use earlier names or declare them again.
-  return blocks.length > 0 && `${PRELUDE}{${blocks.join('\n{')}${'}'.repeat(blocks.length)}`;
+  return blocks.length > 0 && `${PRELUDE}${ON_NEW_INSTALLS}{${blocks.join('\n{')}${'}'.repeat(blocks.length)}`;
 }
 
 const pages = ['README.md', ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`)];

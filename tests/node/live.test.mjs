@@ -178,6 +178,21 @@ test('a token whose changes are gone is refused, never skipped past', async (t) 
   await assert.rejects(db.collection('c').watch([], { resumeAfter }).next(), { code: 286 });
 });
 
+test('a stream that is being read loses nothing to an update larger than the history', async (t) => {
+  const c = freshDb(t).collection('c');
+  await c.insertMany(numbered(800));
+  const [reading, notYetRead] = [c.watch(), c.watch()];
+  const count = async (stream, wanted) => {
+    for await (const _ of stream) if (--wanted === 0) return true;
+  };
+  const counted = count(reading, 1600);
+  const update = (letter) => c.updateMany({}, { $set: { text: letter.repeat(100_000) } });
+  await update('a');
+  const [first] = [await notYetRead.next(), await notYetRead.close()];
+  await update('b');
+  assert.deepEqual([first.documentKey, await counted], [{ _id: 0 }, true]);
+});
+
 test("a database's stream calls its listener, with a transaction's writes once", async (t) => {
   const db = freshDb(t);
   const seen = [];

@@ -5,7 +5,10 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { deleteDatabase, GridFSBucket, open } from 'satcheldb';
 import { connect, serve } from 'satcheldb/remote';
+import { watchWasm } from '../browser/page/wasm.mjs';
 import { numbered } from './support.mjs';
+
+const wasm = watchWasm();
 
 /** Opens handles on one database on disk. */
 function shopFor(t) {
@@ -121,6 +124,74 @@ test('declared options that can change are brought up to date, and others are an
   await assert.rejects(shop({ collections: { c: { collation: { locale: 'en', strength: 1 } } } }).ready(), {
     code: 48,
   });
+});
+
+test('on a new install, changing what is absent does nothing', async (t) => {
+  const first = async (tx) => {
+    const people = await tx.renameCollection('users', 'people', { dropTarget: true });
+    await Promise.all([people.dropIndex('email_1'), people.dropIndexes(), tx.dropCollection('old')]);
+    await tx.command({ collMod: 'people', validator: { name: { $exists: true } } });
+    assert.equal(await people.indexExists('email_1'), false);
+    await log(1)(tx);
+    await tx.command({ collMod: 'log', index: { name: 'at_1', expireAfterSeconds: 5 } });
+  };
+  const db = shopFor(t)({ migrations: { 1: first } });
+  assert.deepEqual([await logged(db), await versionOf(db), (await db.collections()).length], [[1], 1, 1]);
+  await assert.rejects(db.renameCollection('users', 'people'), { code: 26 });
+});
+
+test('a collection that a migration makes by writing to it has its declared cap and collation', async (t) => {
+  const collections = { log: { capped: true, size: 1e6 }, names: { collation: { locale: 'en', strength: 1 } } };
+  const migrations = { 1: log(1), 2: (tx) => tx.collection('names').createIndex({ name: 1 }, { unique: true }) };
+  const db = shopFor(t)({ collections, migrations });
+  assert.equal(await db.collection('log').isCapped(), true);
+  await assert.rejects(db.collection('names').insertMany([{ name: 'e' }, { name: 'É' }]), { code: 11000 });
+});
+
+test('a migration of any size is stored whole or not at all, in little memory', async (t) => {
+  const shop = shopFor(t);
+  const c = shop({ cacheBytes: 8e6 }).collection('c');
+  await c.insertMany(numbered(3000));
+  const before = wasm.memory.buffer.byteLength;
+  let bug = new Error('a bug');
+  const first = async (tx) => {
+    await tx.collection('c').updateMany({}, { $set: { text: Array.from(Array(200).keys()).join().repeat(145) } });
+    await tx.collection('c').aggregate().project({ _id: 1 }).out('copy').toArray();
+    await new GridFSBucket(tx).upload('file', new Uint8Array(20e6).fill(7), { id: 1 });
+    if (bug) throw bug;
+  };
+  const db = shop({ cacheBytes: 8e6, migrations: { 1: first } });
+  const migrated = () => c.countDocuments({ text: { $exists: true } });
+  await assert.rejects(db.ready(), /a bug/);
+  assert.equal(await migrated(), 0);
+  bug = undefined;
+  assert.deepEqual([await db.collection('copy').countDocuments(), await migrated()], [3000, 3000]);
+  assert.deepEqual([...(await (await new GridFSBucket(db).download(1, { start: 1e6, end: 1e6 + 1 })).bytes())], [7]);
+  const growth = wasm.memory.buffer.byteLength - before;
+  assert.ok(growth < 60e6, `${growth} more bytes for 300 MB of documents`);
+});
+
+test('a declared index whose definition has changed is rebuilt, or else left as it was', async (t) => {
+  const shop = shopFor(t);
+  const declared = (...indexes) => shop({ collections: { c: { indexes } } }).collection('c');
+  const specs = async (c) => (await c.indexes()).slice(1).map(({ v, ...spec }) => spec);
+  const c = declared({ key: { a: 1 } }, { key: { title: 'text' } });
+  await c.insertMany([
+    { a: 1, b: 0, body: 'tea' },
+    { a: 2, b: 0 },
+  ]);
+  assert.equal((await declared({ key: { body: 'text' } }).search('tea')).length, 1);
+  await c.dropIndex('body_text');
+  for (const spec of [
+    { key: { a: 1 }, name: 'a_1', unique: true },
+    { key: { a: 1 }, name: 'a_1', expireAfterSeconds: 5 },
+    { key: { a: 1 }, name: 'renamed', expireAfterSeconds: 5 },
+    { key: { b: 1 }, name: 'renamed' },
+  ]) {
+    assert.deepEqual(await specs(declared(spec)), [spec]);
+  }
+  await assert.rejects(declared({ key: { b: 1 }, name: 'renamed', unique: true }).findOne(), { code: 11000 });
+  assert.deepEqual(await specs(c), [{ key: { b: 1 }, name: 'renamed' }]);
 });
 
 test('after deleteDatabase, an open handle migrates and declares again', async (t) => {

@@ -89,6 +89,50 @@ test('forgetting tx never hangs, and tx is refused afterwards', async (t) => {
   );
 });
 
+/** Adds 1 to the document's `n` every 50 ms. Gives the way to stop, which resolves to how often it did. */
+function keepBumping(db) {
+  const bumps = [];
+  const timer = setInterval(() => bumps.push(db.collection('c').updateOne({ _id: 1 }, { $inc: { n: 1 } })), 50);
+  return async () => (await Promise.all(clearInterval(timer) ?? bumps)).length;
+}
+
+test('slow transactions get through beside quick writes, even if they use other collections outside tx', async (t) => {
+  const db = freshDb(t);
+  await db.collection('c').insertOne({ _id: 1, n: 0 });
+  const stop = keepBumping(db);
+  t.after(stop);
+  let runs = 0;
+  const slow = async (c, options) => {
+    runs++;
+    await c.updateOne({ _id: 1 }, { $inc: { n: 1000 } }, options);
+    await sleep(120);
+    await db.collection('log').insertOne({});
+    await db.collection('log').countDocuments();
+  };
+  await Promise.all([
+    db.transaction((tx) => slow(tx.collection('c'))),
+    db.withSession((session) => session.withTransaction(() => slow(db.collection('c'), { session }))),
+  ]);
+  const bumps = await stop();
+  assert.ok(runs <= 10, `${runs} runs`);
+  assert.deepEqual(await all(db), [{ _id: 1, n: 2000 + bumps }]);
+});
+
+test('calls that wait for the turn of a transaction keep their order, and their time limits', async (t) => {
+  const db = freshDb(t);
+  const c = db.collection('c');
+  await c.insertOne({ _id: 1, trail: [] });
+  const add = (collection, word, options) => collection.updateOne({ _id: 1 }, { $push: { trail: word } }, options);
+  let [runs, seen] = [0];
+  await db.transaction(async (tx) => {
+    await add(tx.collection('c'), 'inside');
+    if (++runs < 3) return add(c, 'rival');
+    await assert.rejects(add(c, 'too late', { maxTimeMS: 10 }), { code: 50 });
+    seen = Promise.all([add(c, 'first'), add(c, 'second'), c.findOne()]);
+  });
+  assert.deepEqual((await seen)[2].trail, ['rival', 'rival', 'inside', 'first', 'second']);
+});
+
 test('an error that the callback swallows still ends the transaction, once', async (t) => {
   const db = freshDb(t);
   let runs = 0;

@@ -14,8 +14,14 @@ const ROWS: u64 = 8;
 
 /// Errors that a fault may cause, after which nothing was stored.
 const FAULTS: &[&str] = &["StorageFailure", "QuotaExceeded", "StorageDisconnected", "StaleSnapshot"];
-const ALWAYS_POSSIBLE: &[&str] =
-    &["WriteConflict", "SnapshotUnavailable", "ShutdownInProgress", "NamespaceNotFound", "QueryPlanKilled"];
+const ALWAYS_POSSIBLE: &[&str] = &[
+    "WriteConflict",
+    "SnapshotUnavailable",
+    "ShutdownInProgress",
+    "NamespaceNotFound",
+    "QueryPlanKilled",
+    "CursorNotFound",
+];
 
 #[derive(Clone, Copy, Default)]
 pub struct File {
@@ -134,18 +140,13 @@ impl Users {
         }
     }
 
-    /// A cursor sees no one state, but must meet each document that is there throughout, and only once.
+    /// All the batches of a cursor must show one state, as a single read does.
     async fn read_in_batches(&self, engine: &Rc<Engine>) {
-        let (began, mut command) = (self.now(), doc! { "find": "c", "projection": { "stamp": 1 }, "batchSize": 2 });
-        command.extend((self.below(2) == 0).then(|| ("hint".into(), "_id_".into())));
+        let (began, mut command) = (self.now(), find_all());
+        command.extend(doc! { "batchSize": 2, "singleBatch": false });
+        command.extend((self.below(2) == 0).then(|| ("hint".into(), "n".into())));
         match drain(engine, command).await {
-            Ok(_) if self.forgets => {}
-            Ok(found) => {
-                for stamp in self.history.borrow().acknowledged_before(began) {
-                    let times = found.iter().filter(|found| found.get_i32("stamp").ok() == Some(stamp as i32)).count();
-                    assert_eq!(times, 1, "a cursor is wrong about write {stamp}");
-                }
-            }
+            Ok(found) => self.history.borrow_mut().reads.push(Read { began, saw: Snapshot::of(&found) }),
             Err(reply) => _ = self.fate(&reply),
         }
     }

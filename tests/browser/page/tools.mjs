@@ -53,7 +53,7 @@ export async function validate(db) {
 
 /** Stops this thread as a debugger or a long task would: no event reaches it. */
 export function block(ms) {
-  for (const end = performance.now() + ms; performance.now() < end; );
+  for (const end = performance.now() + ms; performance.now() < end;);
 }
 
 /** Tells other tabs of a moment in this one. */
