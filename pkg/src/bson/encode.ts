@@ -80,7 +80,7 @@ export function encodeBatches(head: Document, items: Items, ignoreUndefined: boo
   const encoder = borrow(ignoreUndefined);
   const batches: Batch[] = [];
   try {
-    for (let offset = 0; offset < items.count; ) {
+    for (let offset = 0; offset < items.count;) {
       const end = writeBatch(encoder, head, items, offset);
       const command = encoder.bytes.subarray(0, encoder.at);
       batches.push({ command: end - offset === items.count ? command : command.slice(), offset });

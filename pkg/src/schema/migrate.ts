@@ -65,7 +65,7 @@ export class Migrator {
 
   /** Brings the database to this code's version, and calls `announce` after each step. */
   async run(announce: () => void): Promise<void> {
-    for (let attempt = 0; ; ) {
+    for (let attempt = 0; ;) {
       const { version } = await this.caller.run({ schemaVersion: 1, codeVersion: this.version });
       if (version === this.version) return;
       if (version > this.version) {

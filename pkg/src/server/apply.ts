@@ -51,7 +51,7 @@ export class Applier {
   /** With `joinsInserts`, neighbouring inserts share their commands, and a failure does not say which one failed. */
   async apply(writes: Write[], joinsInserts: boolean): Promise<void> {
     for (const write of writes) write.check();
-    for (let at = 0; at < writes.length; ) {
+    for (let at = 0; at < writes.length;) {
       const first = writes[at++];
       if (!this.access.to(first.collection).write) throw forbidden();
       if (first.kind !== 'insert') {

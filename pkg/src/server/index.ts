@@ -94,7 +94,7 @@ async function readBody(request: Request): Promise<[Exact, Write[]]> {
 /** Each unit is one write, or all those of a transaction. */
 function unitsOf(writes: Write[]): Write[][] {
   const units = [];
-  for (let at = 0; at < writes.length; ) {
+  for (let at = 0; at < writes.length;) {
     const span = count(writes[at].fields, 'span', 1);
     units.push(
       need<Write[]>(writes.slice(at, at + span), span > 0 && at + span <= writes.length, 'whole transactions'),

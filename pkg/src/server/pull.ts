@@ -235,7 +235,7 @@ class Pull {
     const filter = this.filter(name);
     if (filter.matchesAll) return versions;
     let matches: Uint8Array[] = [];
-    for (let at = 0; at < versions.length; ) {
+    for (let at = 0; at < versions.length;) {
       const some = [];
       for (let bytes = 0; at < versions.length && (bytes === 0 || bytes + versions[at].length < PAGE_BYTES); at++) {
         some.push(exact(versions[at]));

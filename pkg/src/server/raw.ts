@@ -64,7 +64,7 @@ export const sizeOf = (parts: readonly Uint8Array[]): number => parts.reduce((su
 export function split(bytes: Uint8Array): Uint8Array[] {
   const buffer = bufferOf(bytes);
   const documents = [];
-  for (let at = 0; at < buffer.length; ) {
+  for (let at = 0; at < buffer.length;) {
     const size = at + 5 <= buffer.length ? buffer.readInt32LE(at) : 0;
     if (size < 5 || at + size > buffer.length) throw new BSONError('a document is cut short');
     documents.push(buffer.subarray(at, at + size));

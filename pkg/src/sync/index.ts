@@ -199,7 +199,7 @@ export class Sync extends Subscribable<SyncStatus> {
   private async kept(): Promise<Document[]> {
     const caller = new Caller(this.caller.connection);
     const kept = [];
-    for (let page = await caller.run({ listSync: 'rejected' }); page.entries; ) {
+    for (let page = await caller.run({ listSync: 'rejected' }); page.entries;) {
       kept.push(...page.entries);
       page = await caller.run({ listSync: 'rejected', from: page.next });
     }

@@ -64,7 +64,7 @@ export class Talker {
   }
 
   private async repeat(loop: string, step: () => Promise<void>): Promise<void> {
-    for (let delay = FIRST_RETRY_MS; !this.signal.aborted; ) {
+    for (let delay = FIRST_RETRY_MS; !this.signal.aborted;) {
       const mark = this.retried.mark();
       try {
         await step();
@@ -164,11 +164,11 @@ export class Talker {
     const { client, user, downloads } = await this.state();
     const exact = this.caller.with({ promoteValues: false, promoteBuffers: false, bsonRegExp: true });
     let hasProgressed = false;
-    for (let from: unknown; downloads > 0; ) {
+    for (let from: unknown; downloads > 0;) {
       const { entries, next } = await exact.run({ listSync: 'downloads', from });
       if (!entries) break;
       from = next;
-      for (let at = 0; at < entries.length; ) {
+      for (let at = 0; at < entries.length;) {
         const files = entries.slice(at, at + FILES_PER_REQUEST).map(({ c, id, n }: Document) => ({ c, id, n }));
         const { header, bytes } = await this.endpoint.post<{ seen: number; size: number }>(
           { op: 'chunks', client, user, files },

@@ -19,7 +19,7 @@ function fieldOf(document: Uint8Array | undefined, name: string, tag: Tag): Fiel
 }
 
 function copyExcept(out: Encoder, document: Uint8Array, omitted: string[]): void {
-  for (const fields = new Fields(document); fields.next(); ) if (!omitted.includes(fields.name)) fields.copyTo(out);
+  for (const fields = new Fields(document); fields.next();) if (!omitted.includes(fields.name)) fields.copyTo(out);
 }
 
 async function send(caller: Caller, head: Document, writeRest: (out: Encoder) => void): Promise<void> {
@@ -47,7 +47,7 @@ export class Definition {
     this.options = fieldOf(out.bytes, 'options', Tag.Document)?.value;
     const isView = fieldOf(this.options, 'viewOn', Tag.String) !== undefined;
     this.type = fieldOf(out.bytes, 'type', Tag.String)?.string || (isView ? 'view' : 'collection');
-    for (const indexes = fieldOf(out.bytes, 'indexes', Tag.Array)?.inside(); indexes?.next(); ) {
+    for (const indexes = fieldOf(out.bytes, 'indexes', Tag.Array)?.inside(); indexes?.next();) {
       if (indexes.tag !== Tag.Document) throw new BadInput('the metadata has an index that is not a document');
       this.addIndex(indexes.value);
     }

@@ -60,7 +60,7 @@ class Field {
 
   /** Returns whether columns can hold this document. At the root they have to. */
   surveyParts(fields: Fields, isRoot: boolean): boolean {
-    for (let previous: Field | undefined; fields.next(); ) {
+    for (let previous: Field | undefined; fields.next();) {
       const { name } = fields;
       let part = this.parts.get(name);
       if (!part) {
@@ -153,7 +153,7 @@ class Field {
 function holdsSmallInt64(field: Fields): boolean {
   if (field.tag === Tag.Int64) return fitsInt32(field.int64);
   if (field.tag !== Tag.Document && field.tag !== Tag.Array) return field.tag === Tag.CodeWithScope;
-  for (const inner = field.inside(); inner.next(); ) if (holdsSmallInt64(inner)) return true;
+  for (const inner = field.inside(); inner.next();) if (holdsSmallInt64(inner)) return true;
   return false;
 }
 

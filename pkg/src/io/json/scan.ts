@@ -80,7 +80,7 @@ export class Scanner {
     this.fields = this.newlines = 0;
     let depth = 0;
     let previous: number = Char.Colon;
-    for (let at = start; at < text.length; ) {
+    for (let at = start; at < text.length;) {
       const code = text.charCodeAt(at++);
       if (code <= Char.Space) {
         if (code === Char.Newline) this.newlines++;
