@@ -247,10 +247,14 @@ export class Collection<in out T extends Document = Document> {
 
   // Indexes
 
-  async createIndex(key: Options.IndexSpecification, options?: Options.CreateIndexesOptions): Promise<string> {
+  async createIndex(
+    key: Options.IndexSpecification,
+    options?: Options.CreateIndexesOptions,
+    commandOptions?: Options.OperationOptions,
+  ): Promise<string> {
     const { writeConcern, comment, maxTimeMS, timeoutMS, signal, session, ...index } = options ?? {};
     const description = { ...index, key } as Options.IndexDescription;
-    const forCall = { writeConcern, comment, maxTimeMS, timeoutMS, signal, session };
+    const forCall = { writeConcern, comment, maxTimeMS, timeoutMS, signal, session, ...commandOptions };
     return (await this.createIndexes([description], forCall))[0];
   }
 
@@ -309,8 +313,8 @@ export class Collection<in out T extends Document = Document> {
       ...options,
       raw: false,
     }).toArray();
-    if (!info) throw new MongoAPIError(`collection ${this.namespace} not found`);
-    return info.options ?? {};
+    if (info || this.caller.settings.session?.isMigrating) return info?.options ?? {};
+    throw new MongoAPIError(`collection ${this.namespace} not found`);
   }
 
   /** Reads every document and index entry, and checks them against each other. */

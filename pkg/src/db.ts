@@ -178,8 +178,9 @@ export class Db<out S extends Schema<S> = AnySchema> {
     collection: string,
     key: Options.IndexSpecification,
     options?: Options.CreateIndexesOptions,
+    commandOptions?: Options.OperationOptions,
   ): Promise<string> {
-    return new Collection(this.caller, collection).createIndex(key, options);
+    return new Collection(this.caller, collection).createIndex(key, options, commandOptions);
   }
 
   async indexInformation(collection: string, options?: Options.CursorOptions): Promise<IndexDescriptionCompact> {

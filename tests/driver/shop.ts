@@ -8,7 +8,6 @@ import {
   type Collection,
   type CollectionInfo,
   type CountOptions,
-  type CreateIndexesOptions,
   type Db,
   Decimal128,
   type DeleteResult,
@@ -19,6 +18,7 @@ import {
   type FindOneAndUpdateOptions,
   type FindOptions,
   type IndexDescription,
+  type IndexOptions,
   type InferIdType,
   Long,
   type MatchKeysAndValues,
@@ -223,10 +223,10 @@ async function prepare(db: Db): Promise<string[]> {
   }
   await db.createCollection('orders', { changeStreamPreAndPostImages: { enabled: true } });
   await db.createCollection('audit', { capped: true, size: 4096, max: 3 });
-  const unique: CreateIndexesOptions = { unique: true, background: true, collation: { locale: 'en', strength: 2 } };
+  const unique: IndexOptions = { unique: true, background: true, collation: { locale: 'en', strength: 2 } };
   const indexes: IndexDescription[] = [{ key: { name: 'text' }, textIndexVersion: 3 }, { key: { tags: 1, price: -1 } }];
   return [
-    await db.collection('customers').createIndex({ email: 1 }, unique),
+    await db.collection('customers').createIndex({ email: 1 }, unique, { comment: 'schema' }),
     await db.createIndex('orders', ['customerId', 'placedAt']),
     ...(await db.collection('products').createIndexes(indexes)),
   ];
