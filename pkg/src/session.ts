@@ -57,6 +57,11 @@ export class ClientSession {
     return this.transaction.state === 'starting' || this.transaction.state === 'in_progress';
   }
 
+  /** Whether its transaction is a migration, in which an absent collection counts as an empty one. */
+  get isMigrating(): boolean {
+    return this.extra?.migrationClaim !== undefined;
+  }
+
   private get fields(): Document {
     return { lsid: this.id, txnNumber: BigInt(this.transaction.number), autocommit: false, ...this.extra };
   }

@@ -1,4 +1,5 @@
-//! Change streams. The engine keeps no cursor for one: a resume token says all there is to know about its place.
+//! Change streams. A read needs no cursor, because the resume token that it is given says where it is.
+//! [`super::streams`] only keeps the history from being trimmed past the streams that are open.
 
 use super::call::{Call, where_equal};
 use super::streams;

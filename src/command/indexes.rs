@@ -192,7 +192,12 @@ pub async fn modify(
     let which = fields.get("name").xor(fields.get("keyPattern")).filter(|_| !changes.is_empty());
     let which =
         which.ok_or_else(|| error!(InvalidOptions, "give an index's name or keyPattern, and what to change"))?;
-    let position = position(collection, which)?.ok_or_else(|| error!(IndexNotFound, "cannot find index {which}"))?;
+    let position = match position(collection, which)? {
+        Some(position) => position,
+        // The rest of the `collMod` must still take effect on a new install.
+        None if call.is_in_migration() => return Ok(()),
+        None => bail!(IndexNotFound, "cannot find index {which}"),
+    };
     let old = &collection.indexes[position];
     if old.is_id {
         bail!(BadValue, "the index on _id cannot be changed");

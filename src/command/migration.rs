@@ -125,11 +125,10 @@ pub async fn run(call: &Call<'_>, handler: Handler, draft: &mut Draft) -> Result
         Handler::Write(write) if is_among(MIGRATING_WRITES, call.name) => write(call, draft).await,
         _ => Err(not_allowed(call.name)),
     };
+    // A command that changes one document is too short to look at the memory by itself.
+    draft.breathe_and_spill().await?;
     match (outcome.as_ref().map_err(Error::code), call.name) {
-        (
-            Err(Code::NamespaceNotFound | Code::IndexNotFound),
-            "renameCollection" | "dropIndexes" | "collMod" | "reIndex",
-        ) => Ok(Writer::new()),
+        (Err(Code::NamespaceNotFound), "renameCollection" | "dropIndexes" | "collMod" | "reIndex") => Ok(Writer::new()),
         (Err(Code::NamespaceNotFound), "listIndexes") => {
             first_batch(call, draft, call.target()?, Listed::boxed(Vec::new()), Batching::default()).await
         }

@@ -25,6 +25,10 @@ use crate::value::{Doc, Fields, Value, Writer, is_among};
 /// How long a frozen tab can delay the others.
 const TERM_MILLIS: i64 = 1500;
 
+/// The writes that change only the collection that they name.
+const ON_ONE_COLLECTION: &str = "insert update delete batchWrite findAndModify create drop collMod createIndexes \
+    dropIndexes reIndex compact startWatch";
+
 /// The collections that a command may use.
 #[derive(Clone)]
 pub enum Targets {
@@ -115,12 +119,16 @@ fn names_in(list: Option<Value>) -> Vec<String> {
 
 fn written_by(engine: &Engine, command: Doc) -> Targets {
     match command.first().map(|first| (first.name, first.value())) {
-        Some(("insert" | "update" | "delete" | "batchWrite" | "findAndModify", Value::String(name))) => {
+        Some((command, Value::String(name))) if is_among(ON_ONE_COLLECTION, command) => {
             Targets::Only(vec![name.into()])
+        }
+        Some(("putFilePart" | "abortUpload" | "deleteFile", Value::String(bucket))) => {
+            Targets::Only(vec![format!("{bucket}.files"), format!("{bucket}.chunks")])
         }
         Some(("reserveCollections", names)) => Targets::Only(names_in(Some(names))),
         Some(("commitTransaction", _)) => engine.transactions.written_by(command).map_or(Targets::All, Targets::Only),
-        Some(("profile", _)) => Targets::Only(Vec::new()),
+        // The engine's own writes. If they waited, every later call would wait behind them.
+        Some(("profile" | "deleteExpired", _)) => Targets::Only(Vec::new()),
         _ => Targets::All,
     }
 }

@@ -1,9 +1,9 @@
 //! A view that is being changed. Nothing of it is visible, here or in storage, unless it is committed.
 
 use std::ops::Deref;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use super::garbage::{Garbage, OpenBatch};
+use super::garbage::{self, Garbage, OpenBatch};
 use super::logged::Logged;
 use super::page::{Link, Page};
 use super::record::{self, Address};
@@ -44,6 +44,8 @@ pub struct Draft {
     pub(super) batch: OpenBatch,
     next_record: u32,
     spills: u32,
+    /// Each `spilled_records` that its state has had.
+    spill_marks: Vec<Weak<u32>>,
     /// Sealed pages that are not yet in storage.
     pub(super) unsaved: Vec<(Key, Record)>,
     unsaved_bytes: usize,
@@ -94,6 +96,7 @@ impl Draft {
             batch: OpenBatch { id: view.host().random(), base: view.revision(), trees: Vec::new(), guard: None },
             next_record: 0,
             spills: 0,
+            spill_marks: Vec::new(),
             unsaved: Vec::new(),
             unsaved_bytes: 0,
             has_spilled: false,
@@ -238,7 +241,8 @@ impl Draft {
         if self.view.count_steps(steps) { Box::pin(self.breathe_and_spill()).await } else { Ok(()) }
     }
 
-    async fn breathe_and_spill(&mut self) -> Result<()> {
+    /// What [`Draft::pace`] does now and then.
+    pub async fn breathe_and_spill(&mut self) -> Result<()> {
         self.view.breathe().await?;
         if self.role == Role::Private {
             if self.state.dirty_bytes().saturating_sub(self.base.dirty_bytes()) > MAX_PRIVATE_BYTES {
@@ -250,8 +254,10 @@ impl Draft {
         while self.state.dirty_bytes() > self.pager.budget / 2
             && let Some(&(largest, _)) = self.state.trees.iter().max_by_key(|(_, tree)| tree.dirty_bytes)
         {
+            let first_replaced = self.garbage.records.len();
             self.write_tree(largest).await?;
             self.spill().await?;
+            self.delete_own_replaced(first_replaced).await?;
         }
         let mut copied: usize = self.state.trees.iter().map(|(_, tree)| tree.copied_bytes).sum();
         if self.role == Role::Staged {
@@ -261,6 +267,26 @@ impl Draft {
         }
         self.pager.set_dirty_bytes(self.state.dirty_bytes() + copied);
         Ok(())
+    }
+
+    /// Deletes the pages that this draft both stored and replaced, among its garbage from position `first` on.
+    /// An index with scattered changes is stored again at every spill, and would otherwise fill the disk with copies.
+    async fn delete_own_replaced(&mut self, first: usize) -> Result<()> {
+        let mark = Rc::new(self.next_record);
+        self.state_mut().spilled_records = Some(mark.clone());
+        // An earlier mark is alive only if a cursor or pipeline still has a view from that time.
+        self.spill_marks.retain(|mark| mark.strong_count() > 0);
+        let still_read = self.spill_marks.last().and_then(Weak::upgrade).map_or(0, |records| *records);
+        self.spill_marks.push(Rc::downgrade(&mark));
+
+        let batch = self.batch.id;
+        let is_unread = |(_, address): &mut (TreeId, Address)| address.batch == batch && address.first >= still_read;
+        let unread =
+            Garbage { records: self.garbage.records.extract_if(first.., is_unread).collect(), ..Garbage::default() };
+        unread.records.iter().for_each(|(_, address)| self.pager.cache.borrow_mut().remove(*address));
+        let mut ranges = Vec::new();
+        unread.add_ranges(&mut ranges);
+        garbage::delete(&self.pager, self.base.connection, &ranges).await
     }
 
     /// One command brings few segments, but a staged draft may gather any number.

@@ -16,7 +16,7 @@ use super::{Store, TreeId, View};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pinned {
     Snapshot(SnapshotPin),
-    /// The entries of a tree of numbered entries that come after this number.
+    /// The entries after this number, in a tree of numbered entries such as the change history.
     Position(TreeId, u64),
 }
 

@@ -106,15 +106,15 @@ impl Store {
             || self.tidy().await
     }
 
-    /// The last resort: until [`Store::honour_pins`], nothing is kept for open cursors, transactions and change
-    /// streams. Says whether that may help. `keeps_more` is for a write that kept something for readers by itself.
-    pub async fn override_pins(&self, keeps_more: bool) -> bool {
-        let pins = &self.pager.pins;
-        let is_new = (keeps_more || !pins.all().await.is_empty()) && !pins.are_overridden.replace(true);
-        if is_new {
-            let _ = self.collect(0).await;
-        }
-        is_new
+    /// Whether any tab has a cursor, transaction or change stream open that may be keeping something.
+    pub async fn has_pins(&self) -> bool {
+        !self.pager.pins.all().await.is_empty()
+    }
+
+    /// The last resort on a full disk: until [`Store::honour_pins`], nothing is kept for readers.
+    /// Gives false if that was so already.
+    pub fn override_pins(&self) -> bool {
+        !self.pager.pins.are_overridden.replace(true)
     }
 
     /// Call this when the write that [`Store::override_pins`] was called for has been stored or given up.

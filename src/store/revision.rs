@@ -157,6 +157,7 @@ impl Revision {
         (state.trees_allocated, state.reserve) = (self.trees_allocated, self.reserve);
         state.garbage.extend(self.garbage.iter().cloned());
         state.unsaved_segments.clear();
+        state.spilled_records = None;
         state.trees.iter_mut().for_each(|(_, tree)| tree.copied_bytes = 0);
     }
 }

@@ -257,6 +257,10 @@ impl Store {
             self.notice_closing();
             let connection = self.pager.connection.get() + 1;
             self.pager.connection.set(connection);
+            // The browser may have lost commits, and what they made garbage is then in use again. So only the
+            // revisions that are stored now say what may be deleted.
+            self.collected_through.set(0);
+            self.retention.take();
             self.pager.backend.open().await?;
             view.state = Rc::new(State { connection, ..State::default() });
         }
@@ -293,8 +297,6 @@ impl Store {
             return;
         };
         self.pager.clear();
-        self.collected_through.set(0);
-        self.retention.take();
         self.report(EventKind::StorageCleared, Error::new(Code::StorageCleared, what));
     }
 

@@ -73,6 +73,9 @@ pub struct State {
     pub log_bytes: usize,
     /// In a draft, the segments that its commit will write.
     pub unsaved_segments: Vec<(TreeId, Address, Rc<dyn Blob>)>,
+    /// In a draft that has stored pages early: how many records it had by then. Copies of the state share it, which
+    /// tells the draft whether any view can still read those pages.
+    pub spilled_records: Option<Rc<u32>>,
 }
 
 impl State {

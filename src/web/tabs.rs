@@ -61,8 +61,28 @@ pub struct BrowserTabs {
     published: Rc<RefCell<Vec<Weak<Publication>>>>,
 }
 
-/// A lock whose name holds the text. It is empty until the lock is granted.
-type Publication = RefCell<Option<Box<dyn Lock>>>;
+/// A lock whose name holds the text.
+struct Publication {
+    name: String,
+    /// Empty until the lock is granted, and while the page is in the back/forward cache.
+    lock: RefCell<Option<Box<dyn Lock>>>,
+    overdue: Rc<RefCell<Weak<Cell<bool>>>>,
+}
+
+impl Publication {
+    fn show(self: &Rc<Self>) {
+        self.hide();
+        let (wanted, lock) = (Rc::downgrade(self), request(self.name.clone(), LockMode::Wait, self.overdue.clone()));
+        spawn_local(async move {
+            let lock = lock.await;
+            wanted.upgrade().map(|publication| publication.lock.replace(lock));
+        });
+    }
+
+    fn hide(self: &Rc<Self>) {
+        self.lock.take();
+    }
+}
 
 impl BrowserTabs {
     pub fn new(name: String) -> BrowserTabs {
@@ -155,15 +175,11 @@ impl Tabs for BrowserTabs {
             return None;
         }
         let name = format!("{}{} {text}", self.publication_prefix(), self.id);
-        let (publication, lock) = (Rc::<Publication>::default(), request(name, LockMode::Wait, self.overdue.clone()));
+        let publication = Rc::new(Publication { name, lock: RefCell::default(), overdue: self.overdue.clone() });
+        publication.show();
         let mut published = self.published.borrow_mut();
         published.retain(|known| known.strong_count() > 0);
         published.push(Rc::downgrade(&publication));
-        let wanted = Rc::downgrade(&publication);
-        spawn_local(async move {
-            let lock = lock.await;
-            wanted.upgrade().map(|publication| publication.replace(lock));
-        });
         Some(publication)
     }
 
@@ -208,9 +224,13 @@ impl Tabs for BrowserTabs {
         let (window, document) = (js_sys::global(), global("document"));
         listen(&window, "pagehide", |_| Some(Signal::Leaving));
         // A page that holds any lock is kept out of the back/forward cache.
-        let published = self.published.clone();
-        let withdraw = move |_| published.take().iter().filter_map(Weak::upgrade).for_each(|lock| drop(lock.take()));
-        self.listeners.borrow_mut().push(Listener::new(&window, "pagehide", Box::new(withdraw)));
+        for (event, change) in
+            [("pagehide", Publication::hide as fn(&Rc<Publication>)), ("pageshow", Publication::show)]
+        {
+            let published = self.published.clone();
+            let callback = move |_| published.borrow().iter().filter_map(Weak::upgrade).for_each(|one| change(&one));
+            self.listeners.borrow_mut().push(Listener::new(&window, event, Box::new(callback)));
+        }
         listen(&window, "pageshow", |_| Some(Signal::Hidden));
         listen(&document, "freeze", |_| Some(Signal::Leaving));
         listen(&document, "resume", |_| Some(Signal::Hidden));

@@ -174,3 +174,72 @@ fn the_reservation_of_a_tab_that_has_stopped_delays_a_write_for_under_two_second
         assert!((1000..2000).contains(&(disk.host.now() - reserved_at)));
     });
 }
+
+#[test]
+fn a_migration_that_keeps_storing_one_index_leaves_no_copies_and_spares_its_cursors() {
+    let disk = Disk::new(1);
+    let engine = tab(&disk, &Rc::default());
+    let scatter = |step: i32| {
+        let key = doc! { "$toString": { "$sin": { "$add": ["$_id", step] } } };
+        in_migration(
+            doc! { "update": "c", "updates": [{ "q": {}, "u": [{ "$set": { "k": key } }], "multi": true }] },
+            step == 0,
+        )
+    };
+    disk.host.run(async {
+        ok(&engine, doc! { "insert": "c", "documents": Vec::from_iter((0..10_000).map(|id| doc! { "_id": id })) })
+            .await;
+        ok(&engine, crate::index_on_k("c")).await;
+        ok(&engine, doc! { "claimMigration": 7, "from": 0, "millis": 60_000 }).await;
+        disk.quota.set(3 << 20);
+        ok(&engine, scatter(0)).await;
+        let find = doc! { "find": "c", "hint": "k", "batchSize": 0 };
+        let cursor =
+            ok(&engine, in_migration(find, false)).await.get_document("cursor").unwrap().get_i64("id").unwrap();
+        ok(&engine, scatter(1)).await;
+        assert_eq!(drain(&engine, doc! { "getMore": cursor, "collection": "c" }).await.unwrap().len(), 10_000);
+        ok(&engine, in_migration(doc! { "commitTransaction": 1 }, false)).await;
+        assert_valid(&tab(&disk, &Rc::default()), "c").await;
+    });
+}
+
+#[test]
+fn on_a_full_disk_a_write_takes_the_room_of_history_that_a_stream_has_not_read() {
+    let disk = Disk::new(1);
+    let engine = tab(&disk, &Rc::default());
+    let large = |collection: &str, id: u64| {
+        doc! { "insert": collection, "documents": [{ "data": support::binary(support::noise(id, 8 << 20)) }] }
+    };
+    disk.host.run(async {
+        ok(&engine, doc! { "startWatch": "c" }).await;
+        ok(&engine, doc! { "openStream": 1 }).await;
+        for id in 0..11 {
+            ok(&engine, large("c", id)).await;
+        }
+        disk.host.sleep(5000.0).await;
+        disk.quota.set(disk.usage() + (1 << 20));
+        ok(&engine, large("unwatched", 0)).await;
+    });
+}
+
+#[test]
+fn pages_that_were_kept_for_a_cursor_are_not_deleted_once_a_lost_commit_has_revived_them() {
+    let disk = Disk::new(1);
+    let (first, second) = (tab(&disk, &Rc::default()), tab(&disk, &Rc::default()));
+    disk.host.run(async {
+        rewrite(&first, 0).await;
+        disk.host.sleep(5000.0).await;
+        let (cursor, before) = (open_cursor(&first).await, disk.memory.records.borrow().clone());
+        rewrite(&first, 1).await;
+        disk.host.sleep(1000.0).await;
+
+        disk.disconnect();
+        disk.memory.records.replace(before);
+        for id in 0..10 {
+            ok(&second, insert("other", id..id + 1)).await;
+        }
+        drain(&first, cursor).await.unwrap();
+        disk.host.sleep(MINUTE).await;
+        assert_eq!(ids(&tab(&disk, &Rc::default()), doc! { "find": "c" }).await.unwrap(), Vec::from_iter(0..1000));
+    });
+}

@@ -132,12 +132,28 @@ test('on a new install, changing what is absent does nothing', async (t) => {
     await Promise.all([people.dropIndex('email_1'), people.dropIndexes(), tx.dropCollection('old')]);
     await tx.command({ collMod: 'people', validator: { name: { $exists: true } } });
     assert.equal(await people.indexExists('email_1'), false);
+    assert.equal(await people.isCapped(), false);
     await log(1)(tx);
-    await tx.command({ collMod: 'log', index: { name: 'at_1', expireAfterSeconds: 5 } });
+    await tx.command({ collMod: 'log', index: { name: 'at_1', expireAfterSeconds: 5 }, validator: { number: 1 } });
   };
   const db = shopFor(t)({ migrations: { 1: first } });
   assert.deepEqual([await logged(db), await versionOf(db), (await db.collections()).length], [[1], 1, 1]);
   await assert.rejects(db.renameCollection('users', 'people'), { code: 26 });
+  await assert.rejects(log(2)(db), { code: 121 });
+});
+
+test('on a new install, a migration gets the declared indexes that it needs', async (t) => {
+  const collections = { people: { indexes: [{ key: { email: 1 }, unique: true }, { key: { name: 'text' } }] } };
+  const migrations = {
+    1: (tx) => tx.collection('users').insertOne({ email: 'a', name: 'Ada' }),
+    2: (tx) =>
+      tx
+        .collection('users')
+        .aggregate([{ $unset: '_id' }, { $merge: { into: 'people', on: 'email' } }])
+        .toArray(),
+    3: (tx) => tx.collection('people').updateMany({ $text: { $search: 'ada' } }, { $set: { found: true } }),
+  };
+  assert.equal(await shopFor(t)({ collections, migrations }).collection('people').countDocuments({ found: true }), 1);
 });
 
 test('a collection that a migration makes by writing to it has its declared cap and collation', async (t) => {
@@ -155,7 +171,10 @@ test('a migration of any size is stored whole or not at all, in little memory', 
   const before = wasm.memory.buffer.byteLength;
   let bug = new Error('a bug');
   const first = async (tx) => {
-    await tx.collection('c').updateMany({}, { $set: { text: Array.from(Array(200).keys()).join().repeat(145) } });
+    const change = { $set: { text: Array.from(Array(200).keys()).join().repeat(145) } };
+    await tx.collection('c').updateMany({ _id: { $lt: 1500 } }, change);
+    for await (const filter of tx.collection('c').find({ text: null }))
+      await tx.collection('c').updateOne(filter, change);
     await tx.collection('c').aggregate().project({ _id: 1 }).out('copy').toArray();
     await new GridFSBucket(tx).upload('file', new Uint8Array(20e6).fill(7), { id: 1 });
     if (bug) throw bug;

@@ -52,7 +52,13 @@ async function define(caller: Caller, name: string, definition: Document): Promi
 async function declare(caller: Caller, name: string, { indexes, ...definition }: DeclaredCollection): Promise<void> {
   // createIndexes makes a plain collection itself.
   if (!indexes?.length || Object.keys(definition).length > 0) await define(caller, name, definition);
-  if (indexes?.length) await new Collection(caller.with({ replace: true }), name).createIndexes(indexes);
+  await declareIndexes(caller, { [name]: { indexes } });
+}
+
+export async function declareIndexes(caller: Caller, collections: Record<string, DeclaredCollection>): Promise<void> {
+  for (const [name, { indexes }] of Object.entries(collections)) {
+    if (indexes?.length) await new Collection(caller.with({ replace: true }), name).createIndexes(indexes);
+  }
 }
 
 /** For each collection that has any, the declared options that it must be created with. */

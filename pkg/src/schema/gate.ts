@@ -8,7 +8,7 @@ import { isCommand } from '../engine/command-name.js';
 import type { LocalLink } from '../engine/local.js';
 import { LazyTransport, type Link, type Transport } from '../engine/transport.js';
 import type { MongoServerError } from '../errors.js';
-import { type DeclaredCollection, declareAll, fixedOptions } from './declared.js';
+import { type DeclaredCollection, declareAll } from './declared.js';
 import { type Migrations, Migrator, sideConnection } from './migrate.js';
 
 export interface SchemaOptions {
@@ -25,8 +25,7 @@ export function connectionWithSchema(
   { collections, migrations }: SchemaOptions,
   settings: Settings,
 ): Connection {
-  const migrator =
-    migrations && new Migrator(name, engine, migrations, settings, collections && fixedOptions(collections));
+  const migrator = migrations && new Migrator(name, engine, migrations, settings, collections);
   const stamp = migrator && { codeVersion: migrator.version };
   const execute: Transport['execute'] = stamp
     ? (command, attachments) => engine.execute(withFields(command, stamp), attachments)

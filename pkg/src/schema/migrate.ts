@@ -1,15 +1,15 @@
 // Runs migrations, each as a transaction under a claim. `src/command/migration.rs` has the rules.
 
-import type { Document } from 'bson';
 import { requireDocument } from '../arguments.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
-import { Db } from '../db.js';
+import { callerOf, Db } from '../db.js';
 import type { Transport } from '../engine/transport.js';
 import { newId } from '../engine/transport.js';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
 import { storageError } from '../faults.js';
 import { isWorthRetrying, RELAXED, RENEW_EVERY_MS } from '../retry.js';
+import { type DeclaredCollection, declareIndexes, fixedOptions } from './declared.js';
 
 /** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
 export type Migrations = Record<number, (tx: Db) => unknown>;
@@ -19,6 +19,9 @@ const FIRST_TERM_MS = 2000;
 const LOOK_EVERY_MS = 100;
 const MAX_ATTEMPTS = 8;
 const STALLED_SECONDS = 30;
+
+/** What a hint, `$text`, `$near` and `$merge` fail with when their index is absent. */
+const MAY_LACK_INDEX = [2, 27, 291, 51183];
 
 /** The highest number, which is the version of the code. */
 export function versionOf(migrations: Migrations): number {
@@ -56,8 +59,7 @@ export class Migrator {
     private readonly engine: Transport,
     private readonly migrations: Migrations,
     private readonly settings: Settings,
-    /** By name, the options of any collection that a migration makes by writing to it. */
-    private readonly implicitOptions?: Document,
+    private readonly declared: Record<string, DeclaredCollection> = {},
   ) {
     this.version = versionOf(migrations);
     this.caller = new Caller(sideConnection(name, engine.execute));
@@ -84,7 +86,14 @@ export class Migrator {
       }
       const renewing = setInterval(() => this.claim(token, millis).catch(() => {}), RENEW_EVERY_MS);
       try {
-        await this.apply(number, token);
+        await this.apply(number, token, this.migrations[number]).catch((error) => {
+          if (!MAY_LACK_INDEX.includes(error?.code) || Object.keys(this.declared).length === 0) throw error;
+          // An upgraded database has the indexes that earlier releases declared, but a new install has none yet.
+          return this.apply(number, token, async (tx) => {
+            await declareIndexes(callerOf(tx), this.declared);
+            await this.migrations[number](tx);
+          });
+        });
         attempt = 0;
         announce();
       } catch (cause) {
@@ -105,7 +114,7 @@ export class Migrator {
     return (await this.caller.run({ claimMigration: token, from, millis, writeConcern: RELAXED })).claimed;
   }
 
-  private async apply(number: number, token: number): Promise<void> {
+  private async apply(number: number, token: number, migration: Migrations[number]): Promise<void> {
     const stamp = { codeVersion: number, migrationClaim: token };
     let [running, quietSeconds] = [0, 0];
     const connection = sideConnection(this.name, (command, attachments) => {
@@ -129,11 +138,10 @@ export class Migrator {
     const caller = new Caller(connection, { ...this.settings, writeConcern: undefined });
     try {
       await new Db(caller).withSession((session) =>
-        session.attempt(
-          () => Promise.race([this.migrations[number](new Db(caller.with({ session }))), stalled]),
-          undefined,
-          { ...stamp, implicitOptions: this.implicitOptions },
-        ),
+        session.attempt(() => Promise.race([migration(new Db(caller.with({ session }))), stalled]), undefined, {
+          ...stamp,
+          implicitOptions: fixedOptions(this.declared),
+        }),
       );
       await this.caller.run({ finishMigration: 1, ...stamp });
     } finally {
