@@ -24,7 +24,8 @@ pub enum Granularity {
 impl Granularity {
     pub fn parse(name: Value) -> Result<Granularity> {
         // The standard departs from its own formula at 920.
-        let e192 = |step: u8| (100.0 * 10f64.powf(f64::from(step) / 192.0)).round() as u16 + u16::from(step == 185);
+        let e192 =
+            |step: u8| (100.0 * fpmath::pow(10.0, f64::from(step) / 192.0)).round() as u16 + u16::from(step == 185);
         let e192: Vec<u16> = (0..192).map(e192).collect();
         let (series, step): (&[u16], usize) = match name.as_str() {
             Some("POWERSOF2") => return Ok(Granularity::PowersOfTwo),
@@ -71,7 +72,9 @@ impl Granularity {
             return Ok(ValueBuf::new(value));
         }
         let rounded = match self {
-            Granularity::PowersOfTwo => 2f64.powf(if up { x.log2().floor() + 1.0 } else { x.log2().ceil() - 1.0 }),
+            Granularity::PowersOfTwo => {
+                fpmath::pow(2.0, if up { x.log2().floor() + 1.0 } else { x.log2().ceil() - 1.0 })
+            }
             Granularity::Series(series) => {
                 let decade = x.log10().floor() as i32 - series[0].ilog10() as i32;
                 // In steps of ten, which rounds as the server does.

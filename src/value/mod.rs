@@ -12,6 +12,7 @@ mod decimal_arithmetic;
 mod decimal_functions;
 mod display;
 mod document;
+mod double_functions;
 mod fields;
 pub mod key;
 pub mod letters;

@@ -33,25 +33,7 @@ pub const OPERATORS: &[Operator] = &[
 ];
 
 fn apply(function: Function, number: Number) -> Number {
-    let x = number.to_f64();
-    let double = match function {
-        Function::Sqrt => x.sqrt(),
-        Function::Exp => x.exp(),
-        Function::Ln => x.ln(),
-        Function::Log10 => x.log10(),
-        Function::Sin => x.sin(),
-        Function::Cos => x.cos(),
-        Function::Tan => x.tan(),
-        Function::Asin => x.asin(),
-        Function::Acos => x.acos(),
-        Function::Atan => x.atan(),
-        Function::Sinh => x.sinh(),
-        Function::Cosh => x.cosh(),
-        Function::Tanh => x.tanh(),
-        Function::Asinh => x.asinh(),
-        Function::Acosh => x.acosh(),
-        Function::Atanh => x.atanh(),
-    };
+    let double = function.of_double(number.to_f64());
     let Number::Decimal(decimal) = number else { return Number::Double(double) };
     Number::Decimal(decimal.apply(function).unwrap_or_else(|| Decimal::from_f64_exactly(double)))
 }
@@ -96,7 +78,7 @@ fn operands(call: &Call, codes: [i32; 2]) -> Result<Option<(Number, Number)>> {
 fn atan2<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some(y) = call.number(0, 51044)? else { return NULL };
     let Some(x) = call.number(1, 51045)? else { return NULL };
-    ok(binary(y, x, y.to_f64().atan2(x.to_f64()), Decimal::atan2))
+    ok(binary(y, x, fpmath::atan2(y.to_f64(), x.to_f64()), Decimal::atan2))
 }
 
 fn log<'a>(call: &Call<'a>) -> Evaluated<'a> {
@@ -107,7 +89,7 @@ fn log<'a>(call: &Call<'a>) -> Evaluated<'a> {
     } else if !is_positive(base) || base.compare(Number::Int32(1)).is_eq() {
         return Err(call.wrong(28759, "a positive base other than 1", Value::from(base)));
     }
-    let double = x.to_f64().ln() / base.to_f64().ln();
+    let double = fpmath::ln(x.to_f64()) / fpmath::ln(base.to_f64());
     if x.is_nan() || base.is_nan() {
         return ok(double);
     }
@@ -128,7 +110,7 @@ fn pow<'a>(call: &Call<'a>) -> Evaluated<'a> {
     });
     ok(match whole {
         Some(whole) => Number::integer(whole, matches!((base, exponent), (Number::Int32(_), Number::Int32(_)))),
-        None => binary(base, exponent, base.to_f64().powf(exponent.to_f64()), Decimal::pow),
+        None => binary(base, exponent, fpmath::pow(base.to_f64(), exponent.to_f64()), Decimal::pow),
     })
 }
 
