@@ -52,6 +52,7 @@ impl Index {
     pub fn parse(spec: Doc, context: &Context) -> Result<Index> {
         let known = [OPTIONS, Special::OPTIONS[0], Special::OPTIONS[1]];
         let fields = Fields::new(spec, "an index").allow_or(&known, Code::InvalidIndexSpecificationOption)?;
+        fields.refuse_null("key collation partialFilterExpression")?;
         let is_clustered = fields.flag("clustered")?;
         let key = fields.doc("key")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'key'"))?;
         let name = fields.string("name")?.ok_or_else(|| error!(FailedToParse, "the index {spec} needs a 'name'"))?;

@@ -45,7 +45,7 @@ pub struct Selection {
 
 pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
     let (fields, filter_name) = match call.name {
-        "find" => (call.allow(FIND_FIELDS)?, "filter"),
+        "find" => (call.allow(FIND_FIELDS)?.refuse_null("filter projection sort collation")?, "filter"),
         "search" => (call.allow(&["text", "prefix", "filter", "projection", "skip", "limit", "batchSize"])?, "filter"),
         "count" => (call.allow(&["query", "limit", "skip", "hint", "collation"])?, "query"),
         _ => (call.allow(&["query", "key", "hint", "collation"])?, "query"),

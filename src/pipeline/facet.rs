@@ -7,7 +7,7 @@ use super::run::{Env, Next, Released, Run, Stage};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
-use crate::expr::{Meta, Reads, check_depth, check_field_name, check_size, named, wrong};
+use crate::expr::{Meta, Reads, check_depth, check_field_name, check_size, named, present, wrong};
 use crate::plan::Flow;
 use crate::value::{Doc, Value, Writer};
 
@@ -98,7 +98,7 @@ impl Union {
             Value::String(_) => vec![Some(spec), None],
             _ => named("$unionWith", spec, "coll? pipeline?", &[9, 40415])?,
         };
-        let name = parts[0].map(|name| collection_name("$unionWith", name, 14)).transpose()?;
+        let name = present(parts[0]).map(|name| collection_name("$unionWith", name, 14)).transpose()?;
         let stages = parts[1].map(|stages| parse::stage_list(stages, [14, 14])).transpose()?.unwrap_or_default();
         if name.is_none() && stages.first().is_none_or(|first| first.get("$documents").is_none()) {
             bail!(FailedToParse, "$unionWith needs a collection, or a pipeline that starts with $documents");

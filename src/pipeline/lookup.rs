@@ -50,7 +50,7 @@ impl Lookup {
         let options = Fields::new(spec.as_doc().unwrap_or(Doc::EMPTY), "$lookup");
         let path = |name| options.string(name)?.map(field_path).transpose();
         let from = parts[0].map(|from| collection_name("$lookup", from, 9)).transpose()?;
-        let fields = match (path("localField")?, path("foreignField")?, parts[3], parts[4]) {
+        let fields = match (path("localField")?, path("foreignField")?, options.get("let"), parts[4]) {
             (Some(local), Some(foreign), None, _) | (Some(local), Some(foreign), _, Some(_)) => Some((local, foreign)),
             (None, None, _, Some(_)) => None,
             _ => bail!(

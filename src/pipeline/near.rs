@@ -45,7 +45,7 @@ impl GeoNear {
             return Err(wrong(2, NAME, "a distanceMultiplier that is not negative", Some(multiplier)));
         };
         let (key, distance_field, location_field) = (path("key")?, path("distanceField")?, path("includeLocs")?);
-        let query = Filter::compile(options.doc("query")?.unwrap_or(Doc::EMPTY), context)?;
+        let query = Filter::compile(options.refuse_null("query")?.doc("query")?.unwrap_or(Doc::EMPTY), context)?;
         Ok((GeoNear { near, key, distance_field, location_field, multiplier }, query))
     }
 

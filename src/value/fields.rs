@@ -1,10 +1,10 @@
 //! The fields of a command or of its options, with their types checked. An unknown field is refused, never ignored.
 
-use super::{Doc, Value};
+use super::{Doc, Type, Value};
 use crate::error::{Code, Error, Result};
 use crate::{bail, error};
 
-/// A null counts as absent, except where a document or array is expected.
+/// A null counts as absent, as it does for most of the server's options.
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     pub doc: Doc<'a>,
@@ -17,18 +17,30 @@ impl<'a> Fields<'a> {
         Fields { doc, owner }
     }
 
-    /// Refuses any field that is in none of the lists.
+    /// Refuses any field that is in none of the lists, unless it is null and so asks for nothing.
     pub fn allow(self, known: &[&[&str]]) -> Result<Self> {
         self.allow_or(known, Code::IDLUnknownField)
     }
 
     pub fn allow_or(self, known: &[&[&str]], code: Code) -> Result<Self> {
         let is_known = |name: &str| name == self.owner || known.iter().any(|names| names.contains(&name));
-        let Some(unknown) = self.doc.iter().map(|element| element.name).find(|name| !is_known(name)) else {
+        let Some(unknown) = self.doc.iter().find(|field| !is_known(field.name) && field.kind != Type::Null) else {
             return Ok(self);
         };
-        let hint = suggestion(unknown, &mut known.iter().flat_map(|names| names.iter().copied()));
-        Err(Error::new(code, format!("'{unknown}' is not a supported field of {}{hint}", self.owner)))
+        let hint = suggestion(unknown.name, &mut known.iter().flat_map(|names| names.iter().copied()));
+        Err(Error::new(code, format!("'{}' is not a supported field of {}{hint}", unknown.name, self.owner)))
+    }
+
+    /// For the few objects that the server does not let be null. `names` is separated by spaces.
+    pub fn refuse_null(self, names: &str) -> Result<Self> {
+        match self
+            .doc
+            .iter()
+            .find(|field| matches!(field.kind, Type::Null | Type::Undefined) && is_among(names, field.name))
+        {
+            Some(field) => Err(self.wrong_type(field.name, field.value(), "an object")),
+            None => Ok(self),
+        }
     }
 
     pub fn get(self, name: &str) -> Option<Value<'a>> {
@@ -54,12 +66,12 @@ impl<'a> Fields<'a> {
 
     pub fn doc(self, name: &str) -> Result<Option<Doc<'a>>> {
         let read = |value: Value<'a>| value.as_doc().ok_or_else(|| self.wrong_type(name, value, "an object"));
-        self.doc.get(name).map(read).transpose()
+        self.get(name).map(read).transpose()
     }
 
     pub fn array(self, name: &str) -> Result<Option<Doc<'a>>> {
         let read = |value: Value<'a>| value.as_array().ok_or_else(|| self.wrong_type(name, value, "an array"));
-        self.doc.get(name).map(read).transpose()
+        self.get(name).map(read).transpose()
     }
 
     /// An array of documents.

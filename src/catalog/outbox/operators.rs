@@ -32,7 +32,9 @@ pub fn intent(statement: Doc, now: i64) -> Option<DocBuf> {
         let is_kept = |name| dates.is_empty() || !matches!(name, "$set" | "$currentDate");
         update.iter().filter(|operator| is_kept(operator.name)).for_each(|operator| _ = intent.element(operator));
         intent.end();
-        statement.element("arrayFilters").into_iter().for_each(|filters| _ = intent.element(filters));
+        if let Some(filters @ Value::Array(_)) = statement.get("arrayFilters") {
+            intent.field("arrayFilters", filters);
+        }
         if !arrays.is_empty() {
             // Items move, so `$` must find its own again.
             intent.begin_doc("match");

@@ -155,7 +155,7 @@ pub fn expand_fill(spec: Value, out: &mut Writer) -> Result<()> {
             [Some(Value::String("linear")), None] => {
                 by_method.begin_doc(output.name).field("$linearFill", &*path).end()
             }
-            [None, Some(value)] => {
+            [None | Some(Value::Null), Some(value)] => {
                 by_value.begin_doc(output.name).begin_array("$ifNull").item(&*path).item(value).end().end()
             }
             _ => {

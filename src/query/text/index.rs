@@ -87,7 +87,7 @@ impl TextIndex {
                 }
             }
         }
-        let weights = sorted_weights(options.doc("weights")?.unwrap_or(Doc::EMPTY), weights)?;
+        let weights = sorted_weights(options.refuse_null("weights")?.doc("weights")?.unwrap_or(Doc::EMPTY), weights)?;
         let language_name = options.string("default_language")?.unwrap_or("english");
         let Some(language) = Language::named(language_name) else {
             bail!(CannotCreateIndex, "the default_language '{language_name}' is not supported; {}", Language::ADVICE)
