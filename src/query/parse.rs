@@ -21,7 +21,7 @@ const PATHLESS_OPERATORS: &str =
 
 pub(super) const FIELD_OPERATORS: &str = "$eq $ne $gt $gte $lt $lte $in $nin $exists $type $size $all $elemMatch \
     $mod $regex $options $bitsAllSet $bitsAllClear $bitsAnySet $bitsAnyClear $geoWithin $within $geoIntersects $near \
-    $nearSphere";
+    $geoNear $nearSphere";
 
 /// Whether this is an operator that applies to a field, such as `$gt`. The server does not count `$not`.
 pub fn is_field_operator(name: &str) -> bool {
@@ -166,7 +166,7 @@ impl Parser<'_> {
 
     fn operators(self, path: &str, operators: Doc) -> Result<Filter> {
         if let Some(geo) = operators.iter().find(|operator| GeoTest::is_operator(operator.name)) {
-            if geo.name.starts_with("$near") && self.place != Place::Query {
+            if GeoTest::is_near_operator(geo.name) && self.place != Place::Query {
                 bail!(BadValue, "{} sorts, so it cannot be used here; use $geoWithin, or the stage $geoNear", geo.name);
             }
             return self.condition(path, Test::Geo(Box::new(GeoTest::parse(geo, operators)?)));

@@ -1,4 +1,4 @@
-//! `$geoWithin`, `$geoIntersects`, `$near` and `$nearSphere`.
+//! `$geoWithin`, `$geoIntersects`, `$nearSphere`, and `$near` with its alias `$geoNear`.
 
 use std::f64::consts::PI;
 use std::rc::Rc;
@@ -38,13 +38,17 @@ pub struct Near {
 
 impl GeoTest {
     pub fn is_operator(name: &str) -> bool {
-        matches!(name, "$geoWithin" | "$within" | "$geoIntersects" | "$near" | "$nearSphere")
+        matches!(name, "$geoWithin" | "$within" | "$geoIntersects") || GeoTest::is_near_operator(name)
+    }
+
+    pub fn is_near_operator(name: &str) -> bool {
+        matches!(name, "$near" | "$geoNear" | "$nearSphere")
     }
 
     /// `operators` is everything that a filter says about the field.
     pub fn parse(operator: Element, operators: Doc) -> Result<GeoTest> {
         let (name, argument) = (operator.name, operator.value());
-        if name.starts_with("$near") {
+        if GeoTest::is_near_operator(name) {
             return Near::parse_operator(operator, operators).map(GeoTest::Near);
         } else if operators.iter().nth(1).is_some() {
             bail!(BadValue, "{name} must be the only operator of its field; use $and for more");
@@ -177,7 +181,9 @@ impl Near {
     fn parse_operator(operator: Element, siblings: Doc) -> Result<Near> {
         let inner = operator.value().as_doc().and_then(|spec| Some((spec.get("$geometry")?, spec)));
         let (point, limits) = inner.unwrap_or((operator.value(), siblings));
-        let is_known = |name| matches!(name, "$geometry" | "$minDistance" | "$maxDistance") || name == operator.name;
+        let is_known = |name| {
+            matches!(name, "$geometry" | "$minDistance" | "$maxDistance" | "$uniqueDocs") || name == operator.name
+        };
         if let Some(unknown) = limits.iter().find(|field| !is_known(field.name)) {
             bail!(BadValue, "{} cannot go with {}", unknown.name, operator.name);
         } else if inner.is_some() && (is_legacy(point) || siblings.iter().nth(1).is_some()) {
@@ -187,7 +193,10 @@ impl Near {
                 operator.name
             );
         }
-        Near::new(point, operator.name == "$nearSphere", limits.get("$minDistance"), limits.get("$maxDistance"))
+        // A legacy point may carry the greatest distance as a third number.
+        let third = operator.children().filter(|_| is_legacy(point)).and_then(|numbers| numbers.values().nth(2));
+        let most = limits.get("$maxDistance").or(third);
+        Near::new(point, operator.name == "$nearSphere", limits.get("$minDistance"), most)
     }
 
     pub fn admits(&self, radians: f64) -> bool {
