@@ -13,7 +13,7 @@ use crate::{bail, error};
 /// A number in a path is tried both as a name and as a position, so each one can double the work.
 const MAX_NUMERIC_PARTS: usize = 16;
 
-const DBREF_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
+pub(super) const DBREF_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
 
 /// The operators that stand where a field name would.
 const PATHLESS_OPERATORS: &str =

@@ -6,6 +6,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::expr::{Expr, Reads, field_path};
 use crate::query::Filter;
+use crate::query::parse::DBREF_FIELDS;
 use crate::value::{Doc, DocBuf, Element, Number, Path, Value};
 
 /// Each field of a nested projection repeats the path to it.
@@ -122,7 +123,7 @@ impl<'a> Parser<'a> {
             (Value::Doc(spec), _) => match spec.first() {
                 None if self.dialect == Dialect::AddFields => self.expression(value)?,
                 None => bail!(Location(51270), "the projection of '{name}' is an empty document"),
-                Some(first) if first.name.starts_with('$') && spec.iter().nth(1).is_none() => {
+                Some(first) if self.is_operator(first.name) && spec.iter().nth(1).is_none() => {
                     self.operator(&path, first, value)?
                 }
                 Some(_) => return spec.iter().try_for_each(|inner| self.nested(name, inner)),
@@ -142,6 +143,11 @@ impl<'a> Parser<'a> {
             }
         };
         self.add(&path, rule)
+    }
+
+    /// In a projection, `{ $id: 1 }` names a field of a DBRef. `$addFields` has no such exception on the server.
+    fn is_operator(&self, name: &str) -> bool {
+        name.starts_with('$') && (self.dialect == Dialect::AddFields || !DBREF_FIELDS.contains(&name))
     }
 
     fn nested(&mut self, parent: &str, inner: Element) -> Result<()> {
