@@ -6,8 +6,7 @@ use super::aggregate::{Aggregation, batching, parse};
 use super::call::Call;
 use super::cursors::{Listed, first_batch};
 use super::statements::{fetch, find_targets, update_one, with_id};
-use crate::bail;
-use crate::catalog::{Collection, CollectionWriter, check_writable_name};
+use crate::catalog::{Collection, CollectionWriter, Index, check_writable_name};
 use crate::context::Context;
 use crate::error::{Code, Result};
 use crate::expr::{Arena, Expr, Meta, check_variable_name, field_path, named, present, set_variable, wrong};
@@ -16,6 +15,7 @@ use crate::query::Filter;
 use crate::store::{Draft, View};
 use crate::update::Update;
 use crate::value::{Doc, DocBuf, Fields, Path, Value, ValueBuf, Writer};
+use crate::{bail, error};
 
 /// How much of the results is held between turns of reading and writing.
 const BATCH_BYTES: usize = 256 << 10;
@@ -26,9 +26,9 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (merge, collection) = match output.unwrap_or(("$out", Value::Null)) {
         ("$out", spec) => (None, emptied(call, draft, target(call, spec, 16990)?).await?),
         (_, spec) => {
-            let merge = Merge::parse(call, spec, context)?;
+            let mut merge = Merge::parse(call, spec, context)?;
             let collection = call.collection_to_write(draft, merge.into).await?;
-            merge.check_unique(&collection)?;
+            merge.has_sparse_index = merge.key_index(&collection)?.sparse;
             (Some(merge), collection)
         }
     };
@@ -105,6 +105,8 @@ async fn emptied(call: &Call<'_>, draft: &mut Draft, name: &str) -> Result<Rc<Co
 struct Merge<'a> {
     into: &'a str,
     on: Vec<Path>,
+    /// A sparse index on the `on` fields does not make a missing key unique.
+    has_sparse_index: bool,
     /// A mode's name, or a pipeline.
     when_matched: Value<'a>,
     when_not_matched: &'a str,
@@ -142,7 +144,15 @@ impl<'a> Merge<'a> {
             variables.push((variable.name, Expr::compile(variable.value(), &context)?));
         }
         let (into, on) = (parts[0].unwrap_or(Value::Null), names.into_iter().map(path).collect::<Result<_>>()?);
-        let merge = Merge { into: target(call, into, 51178)?, on, when_matched, when_not_matched, variables, context };
+        let merge = Merge {
+            into: target(call, into, 51178)?,
+            on,
+            has_sparse_index: false,
+            when_matched,
+            when_not_matched,
+            variables,
+            context,
+        };
         merge.update(None).map(|_| merge)
     }
 
@@ -151,18 +161,40 @@ impl<'a> Merge<'a> {
         self.when_not_matched == "insert" && self.when_matched.as_str().is_some_and(|mode| mode != "fail")
     }
 
-    fn check_unique(&self, collection: &Collection) -> Result<()> {
+    /// The unique index on the `on` fields, and one that is not sparse if there are several.
+    fn key_index<'c>(&self, collection: &'c Collection) -> Result<&'c Index> {
         let is_on = |name: &str| self.on.iter().any(|path| path.as_str() == name);
-        let fits = collection.indexes.iter().any(|index| {
+        let fitting = collection.indexes.iter().filter(|index| {
             let has_fields =
                 index.key().iter().count() == self.on.len() && index.key().iter().all(|key| is_on(key.name));
             let collates = index.collation == self.context.collation;
             has_fields && (index.is_id || index.unique && index.partial.is_none() && collates)
         });
-        if !fits {
-            bail!(Location(51183), "$merge needs a unique index on exactly its 'on' fields in '{}'", self.into);
+        fitting.min_by_key(|index| index.sparse).ok_or_else(|| {
+            error!(Location(51183), "$merge needs a unique index on exactly its 'on' fields in '{}'", self.into)
+        })
+    }
+
+    /// The value of one `on` field, which must identify a single document.
+    fn key_value<'d>(&self, doc: Doc<'d>, path: &Path) -> Result<Option<Value<'d>>> {
+        let mut value = Some(Value::Doc(doc));
+        for part in path.parts() {
+            value = value.and_then(|parent| parent.as_doc()?.get(&part.name));
+            if let Some(found @ (Value::Array(_) | Value::Undefined)) = value {
+                bail!(
+                    Location(51185),
+                    "$merge needs one value in its 'on' field '{path}', but '{}' is {found}",
+                    part.name
+                );
+            }
         }
-        Ok(())
+        if self.has_sparse_index && present(value).is_none() {
+            bail!(
+                Location(51132),
+                "the 'on' field '{path}' of $merge has a sparse index, so it cannot be null or missing"
+            );
+        }
+        Ok(value)
     }
 
     /// What a match is updated with. Without a document, this only checks the pipeline.
@@ -190,12 +222,9 @@ impl<'a> Merge<'a> {
     async fn apply(&self, call: &Call<'_>, writer: &mut CollectionWriter<'_>, doc: Doc<'_>) -> Result<bool> {
         let mut filter = Writer::new();
         for path in &self.on {
-            match (path.lookup(doc), path.as_str()) {
+            match (self.key_value(doc, path)?, path.as_str()) {
                 // It will be given a new `_id`, which nothing matches.
                 (None, "_id") => _ = filter.begin_doc("_id").begin_array("$in").end().end(),
-                (value @ Some(Value::Array(_) | Value::Undefined), _) => {
-                    return Err(wrong(51185, "$merge", "one value in each 'on' field", value));
-                }
                 (value, name) => _ = filter.begin_doc(name).field("$eq", present(value).unwrap_or(Value::Null)).end(),
             }
         }
