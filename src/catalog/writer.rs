@@ -171,7 +171,8 @@ impl<'d> CollectionWriter<'d> {
         if self.is_watched {
             Box::pin(history::record_change(self.draft, &self.collection, change)).await?;
         }
-        if self.is_sent {
+        // A write that changed no byte has nothing to send, and could only conflict with another device's.
+        if self.is_sent && change.docs()[0] != change.docs()[1] {
             Box::pin(self.send(change, old)).await?;
         }
         Ok(())

@@ -112,7 +112,8 @@ pub async fn fetch(view: &View, collection: &Collection, id: RecordId) -> Result
     Ok(Fetched { doc, slice: record.slice })
 }
 
-/// Updates one document. Gives the new one if it counts as modified.
+/// Updates one document. Gives the new one if it counts as modified. That may be the same as the old one, and is then
+/// still validated and reported to change streams, as on the server.
 pub async fn update_one(
     writer: &mut CollectionWriter<'_>,
     id: RecordId,
@@ -121,7 +122,7 @@ pub async fn update_one(
     query: &Query,
 ) -> Result<Option<DocBuf>> {
     let new = update.apply(old.doc.as_doc(), &query.filter)?;
-    match new.as_ref().filter(|new| **new != old.doc) {
+    match &new {
         Some(new) => writer.replace(id, old.record(), new.as_doc(), update.is_replacement()).await?,
         None => writer.draft.pace(2).await?,
     }

@@ -101,11 +101,10 @@ impl Update {
 
     /// There is no query while inserting.
     fn run(&self, doc: Doc, query: Option<&Filter>, rewrote: &Cell<bool>) -> Result<DocBuf> {
-        let old_id = doc.get("_id");
         match &self.0 {
             Kind::Operators(Operators { tree, array_filters }) => {
                 let updated = Editor { root: doc, query, array_filters, rewrote }.edit(tree)?;
-                match (old_id, updated.as_doc().get("_id")) {
+                match (doc.get("_id"), updated.as_doc().get("_id")) {
                     (Some(old), new) if !new.is_some_and(|new| new.is_identical(&old)) => Err(id::immutable(old)),
                     _ => Ok(updated),
                 }
@@ -118,20 +117,23 @@ impl Update {
                         field.name
                     );
                 }
-                replace(old_id, replacement.as_doc())
+                replace(doc, replacement.as_doc(), rewrote)
             }
             Kind::Pipeline(stages) => {
                 let mut current = doc.to_buf();
                 for stage in stages {
                     current = stage.apply(current.as_doc(), &Meta::NONE, Writer::new())?;
                 }
-                replace(old_id, current.as_doc())
+                replace(doc, current.as_doc(), rewrote)
             }
         }
     }
 }
 
-fn replace(old_id: Option<Value>, replacement: Doc) -> Result<DocBuf> {
+fn replace(old: Doc, replacement: Doc, rewrote: &Cell<bool>) -> Result<DocBuf> {
+    // The server compares the two before it puts `_id` in front, so a replacement without one always modifies.
+    rewrote.set(replacement != old);
+    let old_id = old.get("_id");
     let new_id = replacement.get("_id");
     new_id.map(check_id).transpose()?;
     match (old_id, new_id) {
