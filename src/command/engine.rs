@@ -25,7 +25,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::host::Host;
 use crate::store::{Backend, Blob, Event, Sharing, Store, View};
-use crate::value::{Doc, DocBuf, Fields, ObjectIds, Value, Writer};
+use crate::value::{Doc, DocBuf, Fields, ObjectIds, Timestamps, Value, Writer};
 use crate::{bail, error};
 
 /// How often a command is run again after losing its connection, or its pages to another tab's checkpoint.
@@ -38,6 +38,7 @@ pub struct Engine {
     pub(super) store: Rc<Store>,
     pub(super) catalog: Catalog,
     pub(super) object_ids: ObjectIds,
+    pub(super) timestamps: Timestamps,
     pub(super) cursors: Cursors,
     pub(super) streams: Streams,
     pub(super) reaper: Reaper,
@@ -101,6 +102,7 @@ impl Engine {
             name: options.name,
             id: host.random() as i64,
             object_ids: ObjectIds::new(&*host),
+            timestamps: Timestamps::default(),
             profiler: Profiler::new(host.now()),
             cursors: Cursors::new(host.random()),
             store: Store::new(host, backend, sharing, options.cache_bytes),

@@ -1,7 +1,7 @@
 //! `findAndModify`: changes or removes one document, and returns it.
 
 use super::call::{Call, parse_query};
-use super::statements::{check_update_shape, fetch, find_targets, update_one, upserted};
+use super::statements::{check_update_shape, compile_update, fetch, find_targets, update_one, upserted};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::plan::Query;
 use crate::query::Projection;
 use crate::store::Draft;
 use crate::update::Update;
-use crate::value::{DocBuf, Fields, Value, Writer};
+use crate::value::{DocBuf, Value, Writer};
 
 const FIELDS: &[&str] = &[
     "query",
@@ -25,6 +25,7 @@ const FIELDS: &[&str] = &[
     "collation",
     "let",
     "bypassDocumentValidation",
+    "bypassEmptyTsReplacement",
 ];
 
 pub fn parse_target(call: &Call, context: &Context) -> Result<Query> {
@@ -32,11 +33,12 @@ pub fn parse_target(call: &Call, context: &Context) -> Result<Query> {
 }
 
 /// `None` for a removal.
-fn parse_update(fields: Fields, context: &Context) -> Result<Option<Update>> {
+fn parse_update(call: &Call, context: &Context) -> Result<Option<Update>> {
+    let fields = call.fields;
     match (fields.get("update"), fields.loose_flag("remove")?) {
         (Some(update), false) => {
             check_update_shape(fields, "update")?;
-            Update::compile(update, fields.array("arrayFilters")?, context).map(Some)
+            compile_update(call, update, fields.array("arrayFilters")?, context).map(Some)
         }
         (None, true)
             if fields.loose_flag("new")? || fields.loose_flag("upsert")? || fields.get("arrayFilters").is_some() =>
@@ -52,7 +54,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
     let (name, fields) = (call.writable_target()?, call.fields);
     let mut collection = call.collection(draft, name).await?;
     let context = call.context_for(fields, collection.as_deref())?;
-    let update = parse_update(fields, &context)?;
+    let update = parse_update(call, &context)?;
     let query = parse_target(call, &context)?;
     let spec = fields.doc("fields")?.filter(|spec| !spec.is_empty());
     let projection = spec.map(|spec| Projection::compile(spec, &context)).transpose()?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::aggregate::{Aggregation, batching, parse};
 use super::call::Call;
 use super::cursors::{Listed, first_batch};
-use super::statements::{fetch, find_targets, update_one, with_id};
+use super::statements::{compile_update, fetch, find_targets, update_one, with_id};
 use crate::catalog::{Collection, CollectionWriter, Index, check_writable_name};
 use crate::context::Context;
 use crate::error::{Code, Result};
@@ -153,7 +153,7 @@ impl<'a> Merge<'a> {
             variables,
             context,
         };
-        merge.update(None).map(|_| merge)
+        merge.update(call, None).map(|_| merge)
     }
 
     /// In these modes the server inserts a whole batch first, and then looks into the duplicates.
@@ -198,7 +198,7 @@ impl<'a> Merge<'a> {
     }
 
     /// What a match is updated with. Without a document, this only checks the pipeline.
-    fn update(&self, doc: Option<Doc>) -> Result<Option<Update>> {
+    fn update(&self, call: &Call, doc: Option<Doc>) -> Result<Option<Update>> {
         let mut context = self.context.clone();
         let spec = match (self.when_matched, doc) {
             (Value::Array(_), _) => {
@@ -215,7 +215,7 @@ impl<'a> Merge<'a> {
             }
             _ => return Ok(None),
         };
-        Update::compile(spec.value(), None, &context).map(Some)
+        compile_update(call, spec.value(), None, &context).map(Some)
     }
 
     /// Updates the match, if there is one. Says whether `doc` is to be inserted.
@@ -241,7 +241,7 @@ impl<'a> Merge<'a> {
             }
             return Ok(self.when_not_matched == "insert");
         };
-        if let Some(update) = self.update(Some(doc))? {
+        if let Some(update) = self.update(call, Some(doc))? {
             let old = fetch(writer.draft, &writer.collection, id).await?;
             update_one(writer, id, &old, &update, &query).await?;
         }

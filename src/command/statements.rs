@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::plan::Query;
 use crate::store::View;
 use crate::update::{Update, check_id, with_id_first};
-use crate::value::{Doc, DocBuf, Fields, Value};
+use crate::value::{Doc, DocBuf, Element, Fields, Type, Value, Writer};
 use crate::{bail, error};
 
 /// Checked for shape, since a fault there fails the whole command, but not yet compiled.
@@ -67,21 +67,49 @@ pub fn parse_targets(statement: Statement, context: &Context) -> Result<Query> {
     Ok(Query { limit: (!is_many).then_some(1), ..parse_query(fields, "q", context)? })
 }
 
-/// `doc` with an `_id` that comes first.
+/// `doc` as it is inserted: with an `_id` that comes first, and with its empty Timestamps filled in.
 pub fn with_id<'a>(call: &Call, doc: Doc<'a>) -> Result<Cow<'a, [u8]>> {
-    let (mut id, mut is_first) = (None, false);
-    for (position, element) in doc.iter().enumerate().filter(|(_, element)| element.name == "_id") {
-        if id.replace(element.value()).is_some() {
-            bail!(BadValue, "a document cannot have two _id fields");
+    let (mut id, mut is_first, mut has_timestamp) = (None, false, false);
+    for (position, element) in doc.iter().enumerate() {
+        has_timestamp |= element.kind == Type::Timestamp;
+        if element.name == "_id" {
+            if id.replace(element.value()).is_some() {
+                bail!(BadValue, "a document cannot have two _id fields");
+            }
+            is_first = position == 0;
         }
-        is_first = position == 0;
     }
     id.map(check_id).transpose()?;
+    let stamped = if has_timestamp { fill_timestamps(call, doc)? } else { None };
     if is_first {
-        return Ok(doc.bytes().into());
+        return Ok(stamped.map_or(doc.bytes().into(), |stamped| stamped.into_bytes().into()));
     }
     let generated = call.engine.object_ids.generate(call.context.now);
+    let doc = stamped.as_ref().map_or(doc, DocBuf::as_doc);
     Ok(with_id_first(id.unwrap_or(Value::ObjectId(&generated)), doc).into_bytes().into())
+}
+
+/// In a top-level field other than `_id`, `Timestamp(0, 0)` asks for the current time. `None` if nothing is to change.
+fn fill_timestamps(call: &Call, doc: Doc) -> Result<Option<DocBuf>> {
+    let is_empty = |field: Element| field.kind == Type::Timestamp && field.payload() == [0; 8] && field.name != "_id";
+    if !doc.iter().any(is_empty) || call.fields.flag("bypassEmptyTsReplacement")? {
+        return Ok(None);
+    }
+    let mut stamped = Writer::new();
+    for field in doc {
+        if is_empty(field) {
+            stamped.field(field.name, Value::Timestamp(call.engine.timestamps.generate(call.context.now)));
+        } else {
+            stamped.element(field);
+        }
+    }
+    Ok(Some(stamped.finish()))
+}
+
+/// Compiles the update of a statement. A replacement has its empty Timestamps filled in.
+pub fn compile_update(call: &Call, spec: Value, array_filters: Option<Doc>, context: &Context) -> Result<Update> {
+    let stamped = spec.as_doc().map(|doc| fill_timestamps(call, doc)).transpose()?.flatten();
+    Update::compile(stamped.as_ref().map_or(spec, |doc| doc.as_doc().into()), array_filters, context)
 }
 
 /// All the targets are found before any is changed, so that a document which moves in an index is not met twice.

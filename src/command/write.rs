@@ -4,7 +4,7 @@
 
 use super::call::Call;
 use super::reply::describe_error;
-use super::statements::{Statement, fetch, find_targets, parse_targets, update_one, upserted, with_id};
+use super::statements::{Statement, compile_update, fetch, find_targets, parse_targets, update_one, upserted, with_id};
 use crate::catalog::CollectionWriter;
 use crate::error::{Code, Error, Result};
 use crate::store::Draft;
@@ -29,7 +29,9 @@ pub fn parse_statements<'a>(call: &Call<'a>) -> Result<Vec<Statement<'a>>> {
         "delete" => "deletes",
         _ => "ops",
     };
-    let docs = call.allow(&[list, "ordered", "let", "bypassDocumentValidation"])?.need(list, Fields::docs)?;
+    let docs = call
+        .allow(&[list, "ordered", "let", "bypassDocumentValidation", "bypassEmptyTsReplacement"])?
+        .need(list, Fields::docs)?;
     if docs.is_empty() {
         bail!(InvalidLength, "'{list}' cannot be empty");
     }
@@ -96,7 +98,7 @@ fn inserts_into_nothing(call: &Call, statement: Statement) -> Result<bool> {
     let context = call.context_for(fields, None)?;
     parse_targets(statement, &context)?;
     if matches!(statement, Statement::Update(_)) {
-        compile_update(fields, &context)?;
+        parse_update(call, fields, &context)?;
     }
     fields.flag("upsert")
 }
@@ -107,8 +109,8 @@ async fn insert(call: &Call<'_>, writer: &mut CollectionWriter<'_>, doc: Doc<'_>
     Ok(())
 }
 
-fn compile_update(fields: Fields, context: &crate::context::Context) -> Result<Update> {
-    let update = Update::compile(fields.need("u", Fields::any)?, fields.array("arrayFilters")?, context)?;
+fn parse_update(call: &Call, fields: Fields, context: &crate::context::Context) -> Result<Update> {
+    let update = compile_update(call, fields.need("u", Fields::any)?, fields.array("arrayFilters")?, context)?;
     if update.is_replacement() && fields.flag("multi")? {
         return Err(error!(FailedToParse, "multi update is not supported for replacement-style update"));
     }
@@ -124,7 +126,7 @@ async fn update(
 ) -> Result<()> {
     let context = call.context_for(fields, Some(&writer.collection))?;
     let query = parse_targets(Statement::Update(fields), &context)?;
-    let update = compile_update(fields, &context)?;
+    let update = parse_update(call, fields, &context)?;
     let may_insert = fields.flag("upsert")?;
     if may_insert {
         Update::check_upsert(&query.filter)?;

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use super::arrays::ArrayChange;
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
-use crate::value::{Collation, Doc, Element, Number, Path, Type, Value, ValueBuf, Writer, compare};
+use crate::value::{Collation, Doc, Element, Number, Path, Type, Value, ValueBuf, Writer, compare, timestamp_at};
 use crate::{bail, error};
 
 pub(super) enum Modifier {
@@ -130,8 +130,7 @@ fn current_date(spec: Value, now: i64) -> Result<Value<'static>> {
     let kind = spec.as_doc().filter(|doc| doc.iter().count() == 1).and_then(|doc| doc.get("$type")?.as_str());
     match (spec, kind) {
         (Value::Bool(_), _) | (_, Some("date")) => Ok(Value::Date(now)),
-        // The milliseconds serve as the increment, so that timestamps rise within a second.
-        (_, Some("timestamp")) => Ok(Value::Timestamp(((now as u64 / 1000) << 32) + now as u64 % 1000 + 1)),
+        (_, Some("timestamp")) => Ok(Value::Timestamp(timestamp_at(now))),
         _ => bail!(BadValue, "$currentDate needs true, or {{ $type: \"date\" or \"timestamp\" }}, not {spec}"),
     }
 }

@@ -21,6 +21,7 @@ mod object_id;
 #[cfg(test)]
 mod order_tests;
 mod path;
+mod timestamp;
 mod types;
 mod validate;
 mod wide;
@@ -35,6 +36,7 @@ pub use fields::{Fields, is_among, suggestion};
 pub use number::Number;
 pub use object_id::ObjectIds;
 pub use path::{Part, Path};
+pub use timestamp::{Timestamps, timestamp_at};
 pub use types::{Type, Value};
 pub use wide::Rounding;
 pub use writer::{Writer, overlay};

@@ -141,7 +141,9 @@ export class Loader {
   private encode(batch: Batch, from: number, to: number): Uint8Array {
     const { command: out, collection } = this;
     const { upsert, skip, bypassDocumentValidation } = this.options;
-    const head = { [upsert ? 'update' : 'insert']: collection, ordered: !skip, bypassDocumentValidation };
+    // A file's values are stored as they are, even an empty Timestamp.
+    const options = { ordered: !skip, bypassDocumentValidation, bypassEmptyTsReplacement: true };
+    const head = { [upsert ? 'update' : 'insert']: collection, ...options };
     out.at = 0;
     const start = out.open();
     out.fields(this.caller.asWrite(head), Place.Options, 0, undefined);

@@ -108,6 +108,8 @@ export interface SearchOptions extends OperationOptions {
 
 export interface InsertOneOptions extends OperationOptions {
   bypassDocumentValidation?: boolean;
+  /** Stores `Timestamp(0, 0)` as it is, where an insert or replacement would put the current time. */
+  bypassEmptyTsReplacement?: boolean;
 }
 
 export interface AggregateOptions extends CursorOptions, InsertOneOptions, MatchOptions {
