@@ -17,8 +17,20 @@ use crate::value::Doc;
 pub enum Ranking {
     Text(Scored),
     Near(Nearest),
-    /// `$text` in a branch of `$or`. The ordinary plan finds the documents, and they are scored one by one.
-    TextBranch(Rc<TextQuery>),
+    TextBranch(Branch),
+}
+
+/// `$text` in a branch of `$or`. The ordinary plan finds the documents, and they are scored one by one.
+pub struct Branch {
+    text: Rc<TextQuery>,
+    filter: Filter,
+}
+
+impl Branch {
+    /// A document that only another branch matches has no score.
+    fn score(&self, doc: Doc) -> Result<Option<f64>> {
+        if self.filter.matches(doc)? { self.text.score(doc) } else { Ok(None) }
+    }
 }
 
 impl Ranking {
@@ -39,9 +51,14 @@ impl Ranking {
             (None, _) => Ranking::Near(Nearest::new(collection, query)?),
             (Some(_), Some(_)) => bail!(BadValue, "$text cannot go with a hint or a sort by $natural"),
             (Some(text), None) => {
-                let scored = Scored::new(collection, query, text.clone())?;
+                let conjuncts = query.filter.conjuncts_beside_text();
+                let scored = Scored::new(collection, &conjuncts, text.clone())?;
                 let is_conjunct = query.filter.conjuncts().iter().any(|part| matches!(part, Filter::Text(_)));
-                if is_conjunct { Ranking::Text(scored) } else { Ranking::TextBranch(text) }
+                if is_conjunct {
+                    Ranking::Text(scored)
+                } else {
+                    Ranking::TextBranch(Branch { text, filter: Filter::all(conjuncts) })
+                }
             }
         })))
     }
@@ -76,7 +93,7 @@ impl Ranking {
         Ok(match self {
             Ranking::Text(scored) => Meta { text_score: scored.score(id), ..Meta::NONE },
             Ranking::Near(nearest) => Meta { geo_distance: nearest.distance(doc), ..Meta::NONE },
-            Ranking::TextBranch(text) => Meta { text_score: text.score(doc)?, ..Meta::NONE },
+            Ranking::TextBranch(branch) => Meta { text_score: branch.score(doc)?, ..Meta::NONE },
         })
     }
 }

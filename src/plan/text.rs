@@ -4,13 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Query;
 use super::choose::covers;
 use super::ranked::push_ranked;
 use crate::bail;
 use crate::catalog::{Collection, RecordId, Special};
 use crate::error::Result;
-use crate::query::{Posting, TextIndex, TextQuery, sorted_order};
+use crate::query::{Filter, Posting, TextIndex, TextQuery, sorted_order};
 use crate::sorter::Sorter;
 use crate::store::{KeyRange, Scan, View};
 
@@ -36,14 +35,15 @@ struct Tally {
 }
 
 impl Scored {
-    pub fn new(collection: &Collection, query: &Query, text: Rc<TextQuery>) -> Result<Scored> {
+    /// `conjuncts` are the conditions that hold wherever `text` must; see [`Filter::conjuncts_beside_text`].
+    pub fn new(collection: &Collection, conjuncts: &[Filter], text: Rc<TextQuery>) -> Result<Scored> {
         for (position, index) in collection.indexes.iter().enumerate().filter(|(_, index)| !index.hidden) {
             let Some(Special::Text(definition)) = &index.special else { continue };
-            if !covers(index, query.filter.conjuncts()) {
+            if !covers(index, conjuncts) {
                 bail!(NoQueryExecutionPlans, "the filter must imply that of the partial text index '{}'", index.name);
             }
             text.bind(definition);
-            let prefix = definition.key_prefix(query.filter.conjuncts())?;
+            let prefix = definition.key_prefix(conjuncts)?;
             return Ok(Scored { index: position, definition: definition.clone(), text, prefix, tallies: None });
         }
         let name = &collection.name;

@@ -76,6 +76,20 @@ impl Filter {
         self.contains(&mut |part| matches!(part, Filter::Text(_)))
     }
 
+    /// What a document must match to be found by way of the `$text`: the conjuncts of the branch of `$or` that holds
+    /// it, if there is one, and those around that branch.
+    pub fn conjuncts_beside_text(&self) -> Vec<Filter> {
+        let mut found = Vec::new();
+        for conjunct in self.conjuncts() {
+            let branches = if let Filter::Or(branches) = conjunct { &branches[..] } else { &[] };
+            match branches.iter().find(|branch| branch.has_text()) {
+                Some(branch) => found.extend(branch.conjuncts_beside_text()),
+                None => found.push(conjunct.clone()),
+            }
+        }
+        found
+    }
+
     /// Only `$expr`, `$text` and running out of time can fail.
     #[inline]
     pub fn matches(&self, doc: Doc) -> Result<bool> {

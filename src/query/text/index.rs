@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::tokens::{Language, Sensitivity, terms, words};
 use crate::error::Result;
+use crate::query::field_bounds::is_collatable;
 use crate::query::{Filter, KeyPattern, Keys, index_path, sorted_order};
-use crate::value::{Collation, Doc, DocBuf, Fields, Type, Value, Writer};
+use crate::value::{Collation, Doc, DocBuf, Fields, Path, Type, Value, Writer};
 use crate::{bail, error};
 
 const WILDCARD: &str = "$**";
@@ -127,6 +128,9 @@ impl TextIndex {
 
     /// What the entries of the documents that match these conjuncts start with.
     pub fn key_prefix(&self, conjuncts: &[Filter]) -> Result<Vec<u8>> {
+        if let Some(prefix) = self.prefix_of_equalities(conjuncts) {
+            return Ok(prefix);
+        }
         let bounds = self.leading.bounds(conjuncts, 0, false, Collation::BINARY);
         let only = bounds.ranges.into_iter().next().filter(|_| bounds.pinned == self.leading.fields.len());
         only.map(|range| range.start).ok_or_else(|| {
@@ -138,11 +142,43 @@ impl TextIndex {
         })
     }
 
+    /// The first equality on each leading field will do, since every conjunct is tested on the documents later.
+    fn prefix_of_equalities(&self, conjuncts: &[Filter]) -> Option<Vec<u8>> {
+        let mut prefix = Vec::new();
+        for field in &self.leading.fields {
+            let value = conjuncts.iter().find_map(|conjunct| match conjunct {
+                Filter::Field(condition) if condition.path == field.path => condition
+                    .equality()
+                    .filter(|value| condition.collation == Collation::BINARY || !is_collatable(*value)),
+                _ => None,
+            })?;
+            field.write(value, Collation::BINARY, &mut prefix);
+        }
+        Some(prefix)
+    }
+
+    /// The one value of a leading field. Its path may pass through an array only by naming a position.
+    fn leading_value<'a>(&self, doc: Doc<'a>, path: &Path) -> Result<Value<'a>> {
+        let refusal = || {
+            let key = self.key.as_doc();
+            error!(CannotBuildIndexKeys, "'{path}' comes before the text in {key}, so it cannot hold an array")
+        };
+        let mut value = Value::Doc(doc);
+        for part in path.parts() {
+            value = match value {
+                Value::Array(_) if part.position.is_none() => return Err(refusal()),
+                Value::Doc(inner) | Value::Array(inner) => inner.get(&part.name).unwrap_or(Value::Null),
+                _ => Value::Null,
+            };
+        }
+        if value.kind() == Type::Array { Err(refusal()) } else { Ok(value) }
+    }
+
     pub fn write_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
         keys.clear();
         let mut prefix = Vec::new();
-        if self.leading.write_only_key(doc, Collation::BINARY, &mut prefix).is_none() {
-            bail!(CannotBuildIndexKeys, "a field before the text in {} cannot hold an array", self.key.as_doc());
+        for field in &self.leading.fields {
+            field.write(self.leading_value(doc, &field.path)?, Collation::BINARY, &mut prefix);
         }
         for (token, [text_score, search_score]) in self.scores(doc)? {
             keys.push(|key| {
