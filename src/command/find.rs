@@ -63,7 +63,7 @@ pub async fn select(call: &Call<'_>, view: &View) -> Result<Selection> {
     query.limit = limit.filter(|limit| *limit > 0);
     let spec = fields.doc("projection")?.filter(|spec| !spec.is_empty());
     let projection = spec.map(|spec| Projection::compile(spec, &context)).transpose()?;
-    projection.iter().try_for_each(|projection| query.check_meta(projection.reads()))?;
+    projection.iter().try_for_each(|projection| query.filter.check_meta(projection.reads()))?;
     Ok(Selection { collection, query, projection })
 }
 

@@ -1,7 +1,7 @@
 //! `findAndModify`: changes or removes one document, and returns it.
 
 use super::call::{Call, parse_query};
-use super::statements::{check_update_shape, compile_update, fetch, find_targets, update_one, upserted};
+use super::statements::{check_update_shape, compile_update, fetch, find_target, update_one, upserted};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
@@ -68,10 +68,12 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
     }
 
     let (mut before, mut after): (Option<DocBuf>, Option<DocBuf>) = (None, None);
+    let mut meta = Meta::NONE;
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
         writer.intend(Some(fields.doc), context.now);
-        if let Some(&id) = find_targets(call, &writer, &query).await?.first() {
+        if let Some((id, found_with)) = find_target(call, &writer, &query).await? {
+            meta = found_with;
             let old = fetch(writer.draft, &writer.collection, id).await?;
             match &update {
                 Some(update) => after = update_one(&mut writer, id, &old, update, &query).await?,
@@ -97,7 +99,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
         (None, _) => reply.field("value", Value::Null),
         (Some(doc), None) => reply.field("value", doc.as_doc()),
         (Some(doc), Some(projection)) => {
-            projection.write(doc.as_doc(), &query.filter, &Meta::NONE, reply.begin_doc("value"))?;
+            projection.write(doc.as_doc(), &query.filter, &meta, reply.begin_doc("value"))?;
             reply.end()
         }
     };

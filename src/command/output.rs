@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::aggregate::{Aggregation, batching, parse};
 use super::call::Call;
 use super::cursors::{Listed, first_batch};
-use super::statements::{compile_update, fetch, find_targets, update_one, with_id};
+use super::statements::{compile_update, fetch, find_target, update_one, with_id};
 use crate::catalog::{Collection, CollectionWriter, Index, check_writable_name};
 use crate::context::Context;
 use crate::error::{Code, Result};
@@ -35,11 +35,14 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let mut writer = call.writer(draft, collection).await?;
     let (mut has_ended, mut duplicate) = (false, None);
     while !has_ended {
-        let mut batch = Writer::array();
-        let mut add = |doc: Doc| Ok(if batch.item(doc).size() < BATCH_BYTES { Flow::More } else { Flow::Enough });
-        has_ended = run.each(call.env(&before), &mut add).await?;
-        for doc in batch.finish().as_doc().values().filter_map(|doc| doc.as_doc()) {
-            match store(call, &mut writer, merge.as_ref(), doc).await {
+        let (mut batch, mut metas) = (Writer::array(), Vec::new());
+        let mut add = |doc: Doc, meta: &Meta| {
+            metas.push(*meta);
+            Ok(if batch.item(doc).size() < BATCH_BYTES { Flow::More } else { Flow::Enough })
+        };
+        has_ended = run.each_with_meta(call.env(&before), &mut add).await?;
+        for (doc, meta) in batch.finish().as_doc().values().filter_map(|doc| doc.as_doc()).zip(&metas) {
+            match store(call, &mut writer, merge.as_ref(), doc, meta).await {
                 Err(error)
                     if error.code() == Code::DuplicateKey
                         && merge.as_ref().is_some_and(Merge::reports_duplicates_last) =>
@@ -61,9 +64,10 @@ async fn store(
     writer: &mut CollectionWriter<'_>,
     merge: Option<&Merge<'_>>,
     doc: Doc<'_>,
+    meta: &Meta,
 ) -> Result<()> {
     if let Some(merge) = merge
-        && !Box::pin(merge.apply(call, writer, doc)).await?
+        && !Box::pin(merge.apply(call, writer, doc, meta)).await?
     {
         return Ok(());
     }
@@ -153,7 +157,7 @@ impl<'a> Merge<'a> {
             variables,
             context,
         };
-        merge.update(call, None).map(|_| merge)
+        merge.update(call, None, &Meta::NONE).map(|_| merge)
     }
 
     /// In these modes the server inserts a whole batch first, and then looks into the duplicates.
@@ -198,13 +202,13 @@ impl<'a> Merge<'a> {
     }
 
     /// What a match is updated with. Without a document, this only checks the pipeline.
-    fn update(&self, call: &Call, doc: Option<Doc>) -> Result<Option<Update>> {
+    fn update(&self, call: &Call, doc: Option<Doc>, meta: &Meta) -> Result<Option<Update>> {
         let mut context = self.context.clone();
         let spec = match (self.when_matched, doc) {
             (Value::Array(_), _) => {
                 for (name, expr) in &self.variables {
                     let arena = Arena::new();
-                    let value = doc.map(|doc| expr.evaluate(doc, &Meta::NONE, &arena)).transpose()?;
+                    let value = doc.map(|doc| expr.evaluate(doc, meta, &arena)).transpose()?;
                     set_variable(&mut context, name, value.flatten());
                 }
                 ValueBuf::new(self.when_matched)
@@ -219,7 +223,13 @@ impl<'a> Merge<'a> {
     }
 
     /// Updates the match, if there is one. Says whether `doc` is to be inserted.
-    async fn apply(&self, call: &Call<'_>, writer: &mut CollectionWriter<'_>, doc: Doc<'_>) -> Result<bool> {
+    async fn apply(
+        &self,
+        call: &Call<'_>,
+        writer: &mut CollectionWriter<'_>,
+        doc: Doc<'_>,
+        meta: &Meta,
+    ) -> Result<bool> {
         let mut filter = Writer::new();
         for path in &self.on {
             match (self.key_value(doc, path)?, path.as_str()) {
@@ -235,13 +245,13 @@ impl<'a> Merge<'a> {
         };
         let filter = Filter::compile(filter.finish().as_doc(), &Context { collation, ..self.context.clone() })?;
         let query = Query { limit: Some(1), ..Query::new(filter, collation) };
-        let Some(&id) = find_targets(call, writer, &query).await?.first() else {
+        let Some((id, _)) = find_target(call, writer, &query).await? else {
             if self.when_not_matched == "fail" {
                 bail!(Location(13113), "$merge found no match in '{}' for {doc}", self.into);
             }
             return Ok(self.when_not_matched == "insert");
         };
-        if let Some(update) = self.update(call, Some(doc))? {
+        if let Some(update) = self.update(call, Some(doc), meta)? {
             let old = fetch(writer.draft, &writer.collection, id).await?;
             update_one(writer, id, &old, &update, &query).await?;
         }

@@ -6,7 +6,8 @@ use super::call::{Call, parse_query};
 use crate::catalog::{Collection, CollectionWriter, Record, RecordId};
 use crate::context::Context;
 use crate::error::Result;
-use crate::plan::Query;
+use crate::expr::Meta;
+use crate::plan::{Flow, Query, Row};
 use crate::store::View;
 use crate::update::{Update, check_id, with_id_first};
 use crate::value::{Doc, DocBuf, Element, Fields, Type, Value, Writer};
@@ -118,6 +119,23 @@ pub async fn find_targets(call: &Call<'_>, writer: &CollectionWriter<'_>, query:
     let ids = rows.ids(writer.draft).await?;
     call.usage.borrow_mut().add(&mut rows, 0);
     Ok(ids)
+}
+
+/// The one target of a query, with its score or distance.
+pub async fn find_target(
+    call: &Call<'_>,
+    writer: &CollectionWriter<'_>,
+    query: &Query,
+) -> Result<Option<(RecordId, Meta)>> {
+    let mut rows = call.rows(writer.draft, writer.collection.clone(), query.clone().reading(&[])).await?;
+    let mut target = None;
+    let mut keep = |row: Row| {
+        target = Some((row.id, row.meta));
+        Ok(Flow::Enough)
+    };
+    rows.each(writer.draft, &mut keep).await?;
+    call.usage.borrow_mut().add(&mut rows, 0);
+    Ok(target)
 }
 
 /// A copy of a document with all its data, and where that data lies if it is a GridFS chunk.

@@ -61,6 +61,16 @@ impl Reads {
         }
     }
 
+    pub fn has_meta(&self) -> bool {
+        self.text_score || self.geo_distance
+    }
+
+    /// For a stage that passes none of its input's fields on.
+    pub fn clear_fields(&mut self) {
+        self.fields.clear();
+        self.whole_document = false;
+    }
+
     pub fn add(&mut self, other: &Reads) {
         other.fields.iter().for_each(|name| self.add_path(name));
         self.whole_document |= other.whole_document;
@@ -165,10 +175,10 @@ pub fn define_variables(definitions: Doc, context: &mut Context) -> Result<()> {
     for definition in definitions {
         check_variable_name(definition.name)?;
         let expr = Expr::compile(definition.value(), context)?;
-        if expr.reads().whole_document || !expr.reads().fields.is_empty() {
+        if expr.reads().whole_document || !expr.reads().fields.is_empty() || expr.reads().has_meta() {
             crate::bail!(
                 Location(4890500),
-                "the variable '{}' of a command's let cannot read a field",
+                "the variable '{}' of a command's let cannot read a field or $meta",
                 definition.name
             );
         }

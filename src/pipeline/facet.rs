@@ -40,7 +40,7 @@ impl Stage for Facet {
     fn accept(&mut self, doc: Doc, meta: &Meta, next: &mut Next) -> Result<Flow> {
         let mut bytes = 0;
         for (_, run, results) in &mut self.branches {
-            self.is_paused |= run.push(doc, meta, next.view(), &mut |doc| collect(results, doc))? == Flow::Enough;
+            self.is_paused |= run.push(doc, meta, next.view(), &mut |doc, _| collect(results, doc))? == Flow::Enough;
             bytes += results.size();
         }
         check_budget("$facet", bytes)?;
@@ -85,7 +85,7 @@ impl Stage for Facet {
     }
 
     fn needs(&self, reads: &mut Reads) {
-        *reads = Reads { random: reads.random, ..Reads::default() };
+        reads.clear_fields();
         reads.add(&self.reads);
     }
 }
@@ -113,7 +113,7 @@ impl Stage for Union {
     }
 
     fn release<'a>(&'a mut self, env: Env<'a>, mut next: Next<'a>, _: bool) -> Released<'a> {
-        Box::pin(async move { self.0.each(env, &mut |doc| next.push(doc, &Meta::NONE)).await })
+        Box::pin(async move { self.0.each_with_meta(env, &mut |doc, meta| next.push(doc, meta)).await })
     }
 
     fn resume(&mut self) {

@@ -176,7 +176,7 @@ impl Outputs {
     }
 
     pub fn needs(&self, key: &Expr, reads: &mut Reads) {
-        *reads = Reads { random: reads.random, ..Reads::default() };
+        reads.clear_fields();
         reads.add(key.reads());
         self.0.iter().for_each(|(_, aggregate)| aggregate.add_reads(reads));
     }

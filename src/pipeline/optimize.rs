@@ -15,10 +15,10 @@ use crate::query::Filter;
 pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -> Result<Run> {
     let Pipeline { mut steps, context } = pipeline;
     let name = match (steps.first(), collection) {
-        (Some(Step::Source(_)), None) => return Ok(Run::new(stages(steps).0, true)),
+        (Some(Step::Source(_)), None) => return from_source(steps),
         (Some(Step::IndexStats), Some(name)) => {
             steps[0] = Step::Source(Box::new(IndexStats { collection: name.into(), given: 0 }));
-            return Ok(Run::new(stages(steps).0, true));
+            return from_source(steps);
         }
         (Some(Step::Source(_)), Some(_)) => {
             bail!(InvalidNamespace, "$documents reads no collection: use db.aggregate()")
@@ -29,6 +29,8 @@ pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -
     let mut query = Query { hint, ..Query::new(Filter::ALWAYS, context.collation) };
     let mut steps = steps.into_iter().peekable();
     if let Some(Step::Match(filter)) = steps.next_if(|step| matches!(step, Step::Match(_))) {
+        // Scores and distances are given to the documents that this filter finds, so it cannot read them itself.
+        Filter::ALWAYS.check_meta(&filter.reads())?;
         query.filter = filter;
     }
     let mut rest: Vec<Step> = steps.collect();
@@ -42,11 +44,24 @@ pub fn start(pipeline: Pipeline, collection: Option<&str>, hint: Option<Hint>) -
     Ok(scanning(name, query, rest))
 }
 
+/// For steps of which the first makes its own documents.
+fn from_source(steps: Vec<Step>) -> Result<Run> {
+    let (mut stages, reads) = stages(steps);
+    match stages.first_mut().and_then(|first| first.as_scan()) {
+        Some(scan) => scan.expect_meta(reads),
+        None => Filter::ALWAYS.check_meta(&reads)?,
+    }
+    Ok(Run::new(stages, true))
+}
+
 pub fn scanning(name: &str, query: Query, rest: Vec<Step>) -> Run {
     let only_counts = matches!(rest.first(), Some(Step::Group(group)) if group.only_counts());
-    let (mut stages, reads) = stages(rest);
+    let (mut stages, mut reads) = stages(rest);
     let query = if reads.whole_document { query } else { query.reading(&reads.fields) };
-    stages.insert(0, Box::new(Scan::new(name, query, only_counts)));
+    query.sort.iter().for_each(|sort| reads.add(sort.reads()));
+    let mut scan = Scan::new(name, query, only_counts);
+    scan.expect_meta(reads);
+    stages.insert(0, Box::new(scan));
     Run::new(stages, true)
 }
 
@@ -60,6 +75,10 @@ pub fn without_source(pipeline: Pipeline) -> (Run, Reads) {
 pub fn add_filter(steps: &mut Vec<Step>, filter: &Filter) {
     for part in filter.conjuncts() {
         let reads = part.reads();
+        if reads.has_meta() {
+            steps.push(Step::Match(part.clone()));
+            continue;
+        }
         let is_plain = !reads.whole_document && !reads.random;
         let can_pass = |step: &Step| match step {
             Step::Match(_) | Step::Sort(_) => true,

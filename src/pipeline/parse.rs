@@ -136,17 +136,6 @@ impl Pipeline {
             "$indexStats" => named(name, spec, "", &[28803]).map(|_| Step::IndexStats)?,
             _ => Step::Reshape(Reshape::compile(name, spec, context)?.ok_or_else(|| refusal(name, place))?),
         };
-        let reads_score = match &step {
-            Step::Sort(sort) => sort.reads().text_score,
-            Step::Reshape(reshape) => reshape.reads().text_score,
-            _ => false,
-        };
-        if reads_score
-            && !place.is_facet
-            && !matches!(self.steps.first(), Some(Step::Match(filter)) if filter.has_text())
-        {
-            bail!(Location(40218), "$meta: \"textScore\" needs a first $match with $text");
-        }
         self.steps.push(step);
         Ok(())
     }

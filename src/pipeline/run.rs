@@ -52,6 +52,9 @@ impl Env<'_> {
 
 pub type Sink<'s> = &'s mut dyn FnMut(Doc) -> Result<Flow>;
 
+/// For results that go on to further stages, which may read their scores and distances.
+pub type MetaSink<'s> = &'s mut dyn FnMut(Doc, &Meta) -> Result<Flow>;
+
 /// Resolves to whether the stage has nothing more to give for the input that it has had.
 pub type Released<'a> = LocalBoxFuture<'a, Result<bool>>;
 
@@ -122,7 +125,7 @@ pub trait Stage {
 /// The rest of the pipeline, as one stage sees it.
 pub struct Next<'a> {
     stages: &'a mut [Box<dyn Stage>],
-    sink: Sink<'a>,
+    sink: MetaSink<'a>,
     view: &'a View,
 }
 
@@ -131,7 +134,7 @@ impl Next<'_> {
     pub fn push(&mut self, doc: Doc, meta: &Meta) -> Result<Flow> {
         match self.stages.split_first_mut() {
             Some((first, stages)) => first.accept(doc, meta, &mut Next { stages, sink: self.sink, view: self.view }),
-            None => (self.sink)(doc),
+            None => (self.sink)(doc, meta),
         }
     }
 
@@ -167,7 +170,7 @@ impl Run {
         Run { stages, finished: 0, input_ended: has_source }
     }
 
-    pub(super) fn push(&mut self, doc: Doc, meta: &Meta, view: &View, sink: Sink) -> Result<Flow> {
+    pub(super) fn push(&mut self, doc: Doc, meta: &Meta, view: &View, sink: MetaSink) -> Result<Flow> {
         if self.input_ended { Ok(Flow::More) } else { Next { stages: &mut self.stages, sink, view }.push(doc, meta) }
     }
 
@@ -215,6 +218,10 @@ impl Run {
 
     /// Gives results to `sink` until it has had enough. Says whether the results are known to have ended.
     pub fn each<'a>(&'a mut self, env: Env<'a>, sink: Sink<'a>) -> Released<'a> {
+        Box::pin(async move { self.each_with_meta(env, &mut |doc, _| sink(doc)).await })
+    }
+
+    pub fn each_with_meta<'a>(&'a mut self, env: Env<'a>, sink: MetaSink<'a>) -> Released<'a> {
         Box::pin(async move {
             let (env, mut is_full) = (env.inside(self.stages.len())?, false);
             loop {
@@ -228,7 +235,7 @@ impl Run {
                     pending => pending.unwrap_or(0),
                 };
                 let (current, stages) = live.split_at_mut(turn + 1);
-                let mut sink = |doc: Doc| sink(doc).inspect(|flow| is_full = *flow == Flow::Enough);
+                let mut sink = |doc: Doc, meta: &Meta| sink(doc, meta).inspect(|flow| is_full = *flow == Flow::Enough);
                 let input_ended = self.input_ended && turn == 0;
                 let next = Next { stages, sink: &mut sink, view: env.view };
                 if current[turn].release(env, next, input_ended).await? && input_ended {

@@ -87,7 +87,7 @@ impl Stage for Rewrite {
     fn needs(&self, reads: &mut Reads) {
         if let RewriteKind::Reshape(reshape) = &self.kind {
             if !reshape.keeps_other_fields() {
-                (reads.fields, reads.whole_document) = (Vec::new(), false);
+                reads.clear_fields();
             }
             reads.add(reshape.reads());
         }

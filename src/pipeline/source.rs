@@ -26,6 +26,8 @@ pub struct Scan {
     only_counts: bool,
     is_resumed: bool,
     near: Option<GeoNear>,
+    /// What later stages read through `$meta`, until it is checked. That waits until any view has been resolved.
+    expected_meta: Option<Reads>,
 }
 
 impl Scan {
@@ -38,6 +40,7 @@ impl Scan {
             only_counts,
             is_resumed: false,
             near: None,
+            expected_meta: None,
         }
     }
 
@@ -77,6 +80,10 @@ impl Scan {
         Ok(())
     }
 
+    pub fn expect_meta(&mut self, reads: Reads) {
+        self.expected_meta = reads.has_meta().then_some(reads);
+    }
+
     /// Those of the collection that it reads in the end.
     pub fn rows(&mut self) -> Option<&Rows> {
         self.derived.as_mut().map_or(self.rows.as_ref(), Run::rows)
@@ -89,9 +96,12 @@ impl Stage for Scan {
             if self.query.is_some() || self.is_resumed {
                 Box::pin(self.prepare(env)).await?;
             }
+            if let (Some(reads), Some(rows)) = (self.expected_meta.take(), self.rows()) {
+                rows.filter().check_meta(&reads)?;
+            }
             match &mut self.derived {
                 Some(run) if self.only_counts => return next.push_count(run.count(env).await?).map(|()| true),
-                Some(run) => return run.each(env, &mut |doc| next.push(doc, &Meta::NONE)).await,
+                Some(run) => return run.each_with_meta(env, &mut |doc, meta| next.push(doc, meta)).await,
                 None => {}
             }
             let Some(rows) = &mut self.rows else { return Ok(true) };

@@ -21,7 +21,6 @@ use std::rc::Rc;
 use crate::bail;
 use crate::catalog::{CHUNK_DATA, Collection};
 use crate::error::Result;
-use crate::expr::Reads;
 use crate::query::{Filter, Sort};
 use crate::value::{Collation, Doc, Value, ValueBuf};
 
@@ -75,17 +74,7 @@ impl Query {
             (None, _) if spec.is_empty() => {}
             (None, _) => self.sort = Some(Sort::compile(spec, context)?),
         }
-        self.sort.iter().try_for_each(|sort| self.check_meta(sort.reads()))
-    }
-
-    /// Refuses a `$meta` that this query does not give.
-    pub fn check_meta(&self, reads: &Reads) -> Result<()> {
-        if reads.text_score && !self.filter.has_text() {
-            bail!(Location(40218), "$meta: \"textScore\" needs a filter with $text");
-        } else if reads.geo_distance && !self.filter.contains(&mut |part| part.as_near().is_some()) {
-            bail!(Location(40218), "$meta: \"geoNearDistance\" needs a filter with $near");
-        }
-        Ok(())
+        self.sort.iter().try_for_each(|sort| self.filter.check_meta(sort.reads()))
     }
 }
 

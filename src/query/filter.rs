@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use super::{Condition, GeoTest, Near, Schema, Test, TextQuery};
+use crate::bail;
 use crate::error::Result;
 use crate::expr::{Expr, Meta, Reads};
 use crate::host::Host;
@@ -74,6 +75,16 @@ impl Filter {
 
     pub fn has_text(&self) -> bool {
         self.contains(&mut |part| matches!(part, Filter::Text(_)))
+    }
+
+    /// Refuses a `$meta` that a query with this filter does not give.
+    pub fn check_meta(&self, reads: &Reads) -> Result<()> {
+        if reads.text_score && !self.has_text() {
+            bail!(Location(40218), "$meta: \"textScore\" needs a filter, or a first $match, with $text");
+        } else if reads.geo_distance && !self.contains(&mut |part| part.as_near().is_some()) {
+            bail!(Location(40218), "$meta: \"geoNearDistance\" needs a filter with $near, or the stage $geoNear");
+        }
+        Ok(())
     }
 
     /// What a document must match to be found by way of the `$text`: the conjuncts of the branch of `$or` that holds

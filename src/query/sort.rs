@@ -61,8 +61,7 @@ impl Sort {
     /// Appends bytes that order documents as the sort does. No key is a prefix of another.
     pub fn write_key_with(&self, doc: Doc, meta: &Meta, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
-        let has_meta = self.reads.text_score || self.reads.geo_distance;
-        if !has_meta && self.pattern.write_only_key(doc, self.collation, out).is_some() {
+        if !self.reads.has_meta() && self.pattern.write_only_key(doc, self.collation, out).is_some() {
             return Ok(());
         }
         out.truncate(start);

@@ -44,9 +44,6 @@ impl Stage {
             bail!(Location(40323), "a stage must have exactly one field: {stage}")
         };
         match Stage::compile(only.name, only.value(), context)? {
-            Some(stage) if stage.reads().text_score || stage.reads().geo_distance => {
-                bail!(Location(40218), "an update cannot read $meta")
-            }
             Some(stage) => Ok(stage),
             None if is_among(OTHER_STAGES, only.name) => {
                 bail!(

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::expr::call::{Call, Evaluated, ONE, Operator, Syntax, TWO, ok, operator, wrong};
 use crate::expr::node::Node;
 use crate::expr::parse::{Parser, check_variable_name, named};
-use crate::value::{Value, ValueBuf, compare};
+use crate::value::{Value, ValueBuf, compare, is_among};
 
 pub const OPERATORS: &[Operator] = &[
     operator("$eq", TWO, |call| ok(order(call)?.is_eq())),
@@ -129,6 +129,9 @@ fn parse_meta(parser: &mut Parser, name: &'static str, spec: Value) -> Result<Ve
     match spec.as_str() {
         Some("textScore") => parser.reads.text_score = true,
         Some("geoNearDistance") => parser.reads.geo_distance = true,
+        Some(kind) if is_among("geoNearPoint sortKey recordId indexKey randVal score", kind) => {
+            bail!(NotImplemented, "$meta: \"{kind}\" is not supported; only textScore and geoNearDistance are")
+        }
         other => {
             let code = if other.is_some() { 17308 } else { 17307 };
             return Err(wrong(code, name, "'textScore' or 'geoNearDistance'", Some(spec)));
