@@ -85,6 +85,7 @@ codes! {
     ExceededMemoryLimit = 146,
     DurationOverflow = 159,
     IncompatibleCollationVersion = 161,
+    ViewDepthLimitExceeded = 165,
     CommandNotSupportedOnView = 166,
     OptionNotSupportedOnView = 167,
     InvalidPipelineOperator = 168,

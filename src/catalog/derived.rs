@@ -15,6 +15,9 @@ pub struct Derivation {
 impl Derivation {
     pub const OPTIONS: &[&str] = &["viewOn", "pipeline", "collation"];
 
+    /// How many views may be read one through another, as on the server.
+    pub const MAX_DEPTH: usize = 20;
+
     /// Also writes its options as `listCollections` shows them.
     pub(super) fn parse(fields: Fields, options: &mut Writer) -> Result<Option<Derivation>> {
         let (source, stages) = match (fields.string("viewOn")?, fields.docs("pipeline")?) {

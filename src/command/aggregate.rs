@@ -122,7 +122,7 @@ pub async fn explain_run(call: &Call<'_>, view: &View, mut run: Run, source: &st
 
 impl Call<'_> {
     pub fn env<'a>(&'a self, view: &'a View) -> Env<'a> {
-        Env { view, database: self, now: self.context.now, depth: 0 }
+        Env { view, database: self, now: self.context.now, depth: 0, view_depth: 0 }
     }
 }
 

@@ -1,11 +1,11 @@
 //! Views: checking a definition, and the pipelines that `find`, `count` and `distinct` stand for on one.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call::Call;
 use super::find::Selection;
 use crate::bail;
-use crate::catalog::Settings;
+use crate::catalog::{Derivation, Settings};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::{Pipeline, Run};
@@ -19,21 +19,46 @@ pub async fn check(call: &Call<'_>, view: &View, name: &str, settings: &Settings
         bail!(OptionNotSupportedOnView, "the pipeline of a view cannot write");
     }
     Pipeline::compile(&derivation.stages(), &Context { collation: settings.collation, ..call.context.clone() })?;
-    let mut pending: Vec<String> = derivation.inputs().into_iter().map(String::from).collect();
-    let mut seen = FxHashSet::default();
-    while let Some(input) = pending.pop() {
-        if input == name {
-            bail!(GraphContainsCycle, "the view '{name}' would read itself");
+    let collections = call.engine.catalog.all(view).await?;
+    let others = collections.iter().filter(|other| other.name != name).map(|other| (&*other.name, &other.settings));
+    check_graph(name, others.chain([(name, settings)]))
+}
+
+/// Checks the chains of views that pass through `name`. Other chains are left alone, since an older release may have
+/// stored one that is too deep.
+fn check_graph<'a>(name: &'a str, collections: impl Iterator<Item = (&'a str, &'a Settings)>) -> Result<()> {
+    let views: FxHashMap<&str, &Settings> = collections.filter(|(_, settings)| settings.derivation.is_some()).collect();
+    let mut reads = Vec::new();
+    for (&reader, settings) in &views {
+        for input in settings.derivation.iter().flat_map(Derivation::inputs) {
+            let Some(other) = views.get(input) else { continue };
+            if (reader == name || input == name) && other.collation != settings.collation {
+                bail!(OptionNotSupportedOnView, "the view '{reader}' needs the same collation as the view '{input}'");
+            }
+            reads.push((reader, input));
         }
-        let Some(other) = call.collection_or_view(view, &input).await?.filter(|_| seen.insert(input)) else { continue };
-        let Some(further) = &other.settings.derivation else { continue };
-        if other.settings.collation != settings.collation {
-            bail!(OptionNotSupportedOnView, "the view '{name}' needs the same collation as the view '{}'", other.name);
-        }
-        pending.extend(further.inputs().into_iter().map(String::from));
-        view.pace(8).await?;
+    }
+    let read_by: Vec<_> = reads.iter().map(|&(reader, input)| (input, reader)).collect();
+    if longest_path(name, &reads)? + 1 + longest_path(name, &read_by)? > Derivation::MAX_DEPTH {
+        let limit = Derivation::MAX_DEPTH;
+        bail!(ViewDepthLimitExceeded, "with '{name}', more than {limit} views would be read one through another");
     }
     Ok(())
+}
+
+/// How many edges the longest path from `start` has, or some number over the limit. The search goes level by level, so
+/// it stays quick however the views branch.
+fn longest_path(start: &str, edges: &[(&str, &str)]) -> Result<usize> {
+    let mut level = FxHashSet::from_iter([start]);
+    for length in 0..=Derivation::MAX_DEPTH {
+        level = edges.iter().filter(|(from, _)| level.contains(from)).map(|&(_, to)| to).collect();
+        if level.contains(start) {
+            bail!(GraphContainsCycle, "the view '{start}' would read itself");
+        } else if level.is_empty() {
+            return Ok(length);
+        }
+    }
+    Ok(Derivation::MAX_DEPTH + 1)
 }
 
 /// The documents that a `find`, `count` or `distinct` selects, if it is on a view.

@@ -1,12 +1,22 @@
 //! A query on a view is the view's pipeline with the query's steps after it, so that they can still reach an index.
 
-use super::run::Run;
+use super::run::{Env, Run};
 use super::{Pipeline, Step, optimize};
 use crate::bail;
 use crate::catalog::{Collection, Derivation};
 use crate::context::Context;
 use crate::error::Result;
 use crate::plan::Query;
+
+/// The surroundings in which the pipeline of the view `name` runs. Creating a view checks its depth too, but an older
+/// release may have stored one that is too deep.
+pub fn enter<'a>(env: Env<'a>, name: &str) -> Result<Env<'a>> {
+    if env.view_depth == Derivation::MAX_DEPTH {
+        let limit = Derivation::MAX_DEPTH;
+        bail!(ViewDepthLimitExceeded, "the view '{name}' is read through {limit} other views, which is too deep");
+    }
+    Ok(Env { view_depth: env.view_depth + 1, ..env })
+}
 
 /// `derivation` is that of `named`.
 pub fn start(named: &Collection, derivation: &Derivation, query: Query, context: Context) -> Result<Run> {

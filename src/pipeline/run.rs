@@ -34,6 +34,8 @@ pub struct Env<'a> {
     pub now: i64,
     /// How much of the stack the pipelines around this one may take, in stages.
     pub depth: usize,
+    /// Through how many views this pipeline is being read.
+    pub view_depth: usize,
 }
 
 /// A document passes through all stages of a view or `$unionWith` and of the pipelines around it in one chain of calls.

@@ -75,7 +75,7 @@ impl Scan {
         }
         let context = Context { now: env.now, ..Context::new(env.view.host().clone()) };
         let mut run = derived::start(named, how, query, context)?;
-        run.plan(env).await?;
+        run.plan(derived::enter(env, &self.name)?).await?;
         (self.derived, self.query, self.is_resumed) = (Some(run), None, false);
         Ok(())
     }
@@ -99,10 +99,16 @@ impl Stage for Scan {
             if let (Some(reads), Some(rows)) = (self.expected_meta.take(), self.rows()) {
                 rows.filter().check_meta(&reads)?;
             }
-            match &mut self.derived {
-                Some(run) if self.only_counts => return next.push_count(run.count(env).await?).map(|()| true),
-                Some(run) => return run.each_with_meta(env, &mut |doc, meta| next.push(doc, meta)).await,
-                None => {}
+            if let Some(run) = &mut self.derived {
+                let env = derived::enter(env, &self.name)?;
+                let has_ended = if self.only_counts {
+                    next.push_count(run.count(env).await?).map(|()| true)?
+                } else {
+                    run.each_with_meta(env, &mut |doc, meta| next.push(doc, meta)).await?
+                };
+                // Views that branch expand to a tree of runs, of which only the unfinished ones may stay in memory.
+                self.derived.take_if(|_| has_ended);
+                return Ok(has_ended);
             }
             let Some(rows) = &mut self.rows else { return Ok(true) };
             let has_ended = if self.only_counts {
