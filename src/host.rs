@@ -16,7 +16,7 @@ pub trait Host {
     /// Compiles an ECMAScript pattern. `flags` holds any of `i`, `m`, `s` and `u`. The error is the host's message.
     fn regex(&self, source: &str, flags: &str) -> Result<Box<dyn HostRegex>, String>;
 
-    /// Seconds east of UTC in an IANA time zone at an instant; `None` for an unknown zone.
+    /// Seconds east of UTC in an IANA time zone at an instant; `None` unless IANA spells a name exactly so.
     fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32>;
 
     fn spawn(&self, task: LocalBoxFuture<'static, ()>);

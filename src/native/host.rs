@@ -92,7 +92,8 @@ impl Host for SimulatedHost {
     fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32> {
         let range = (jiff::Timestamp::MIN.as_millisecond(), jiff::Timestamp::MAX.as_millisecond());
         let instant = jiff::Timestamp::from_millisecond(unix_millis.clamp(range.0, range.1)).ok()?;
-        Some(jiff::tz::TimeZone::get(zone).ok()?.to_offset(instant).seconds())
+        let found = jiff::tz::TimeZone::get(zone).ok().filter(|found| found.iana_name() == Some(zone))?;
+        Some(found.to_offset(instant).seconds())
     }
 
     fn spawn(&self, task: LocalBoxFuture<'static, ()>) {

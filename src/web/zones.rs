@@ -5,11 +5,20 @@ use std::cell::RefCell;
 use wasm_bindgen::prelude::*;
 
 use super::js::object;
+use crate::value::is_among;
 
 const DAY_MILLIS: i64 = 86_400_000;
 
 /// The range of a JavaScript `Date`, less a day.
 const LAST_INSTANT: i64 = 8_640_000_000_000_000 - DAY_MILLIS;
+
+/// The words in IANA's names that are not one capital and then small letters.
+const IRREGULAR_WORDS: &str = "ACT BajaNorte BajaSur CET CHAT ComodRivadavia CST6CDT DeNoronha DumontDUrville \
+    EasterIsland EET EST EST5EDT GB GMT GMT0 HST IN LHI McMurdo MET MST MST7MDT NSW NZ PRC PST8PDT ROC ROK SU UCT US \
+    UTC WET au es of";
+
+/// Names that are spelt like IANA's, but that IANA has dropped or never had.
+const ONLY_IN_INTL: &str = "ACT Canada/East-Saskatchewan Etc/Unknown US/Pacific-New";
 
 const REMEMBERED_DAYS: usize = 4096;
 const REMEMBERED_ZONES: usize = 32;
@@ -40,6 +49,9 @@ impl Zones {
     pub fn offset(&self, name: &str, unix_millis: i64) -> Option<i32> {
         let mut zones = self.0.borrow_mut();
         let position = zones.iter().position(|zone| zone.name == name).or_else(|| {
+            if !is_spelt_like_iana(name) {
+                return None;
+            }
             let options = object(&[("timeZone", name.into()), ("timeZoneName", "longOffset".into())]);
             let format = DateTimeFormat::new("en-US", &options).ok()?;
             zones.truncate(REMEMBERED_ZONES - 1);
@@ -60,6 +72,27 @@ impl Zone {
         slot.take_if(|(known, _)| *known != day);
         slot.get_or_insert_with(|| (day, ask(&self.format, i64::from(day) * DAY_MILLIS))).1
     }
+}
+
+/// `Intl` takes more names than the server does: IANA's in any case, and some of ICU's own, in which `BST` means
+/// Bangladesh. This tells them apart without a list of all names. It leaves to `Intl` whether the zone exists.
+fn is_spelt_like_iana(name: &str) -> bool {
+    let is_word = |word: &str| match IRREGULAR_WORDS.split(' ').find(|known| known.eq_ignore_ascii_case(word)) {
+        Some(known) => known == word,
+        None => is_capitalized(word) || word.bytes().all(|byte| byte.is_ascii_digit()),
+    };
+    // Each of ICU's own abbreviations has three letters, and so would pass for a word if it were written like `Bst`.
+    let is_abbreviation = name.len() <= 3 && !is_among(IRREGULAR_WORDS, name);
+    name.starts_with(|first: char| first.is_ascii_uppercase())
+        && name.split(['/', '_', '-', '+']).all(is_word)
+        && !is_abbreviation
+        && !is_among(ONLY_IN_INTL, name)
+}
+
+fn is_capitalized(word: &str) -> bool {
+    word.bytes()
+        .enumerate()
+        .all(|(at, byte)| if at == 0 { byte.is_ascii_uppercase() } else { byte.is_ascii_lowercase() })
 }
 
 /// The text ends like `GMT`, `GMT+05:30` or `GMT-04:56:02`.
