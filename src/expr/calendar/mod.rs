@@ -68,6 +68,11 @@ fn days_in_month(year: i64, month: i64) -> i64 {
     days(year, month + 1, 1) - days(year, month, 1)
 }
 
+/// Days after Sunday.
+fn weekday_of(days: i64) -> i64 {
+    (days + 4).rem_euclid(7)
+}
+
 fn date_of(days: i64) -> (i64, i64, i64) {
     let (era, day) = ((days + EPOCH_DAYS).div_euclid(ERA_DAYS), (days + EPOCH_DAYS).rem_euclid(ERA_DAYS));
     let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
@@ -102,7 +107,7 @@ impl Civil {
 
     /// Days after Sunday.
     pub fn weekday(&self) -> i64 {
-        (self.days + 4).rem_euclid(7)
+        weekday_of(self.days)
     }
 
     pub fn day_of_year(&self) -> i64 {
@@ -146,8 +151,7 @@ impl<'a> Zone<'a> {
         if let Some(offset) = if name == "UTC" { Some(0) } else { parse_offset(name) } {
             return Ok(Zone::Fixed(offset));
         }
-        // Hosts take names in any case; the server does not.
-        if !name.starts_with(|first: char| first.is_ascii_uppercase()) || host.zone_offset(name, 0).is_none() {
+        if host.zone_offset(name, 0).is_none() {
             bail!(
                 Location(40485),
                 "unrecognized time zone '{name}'; use a name like Europe/Paris or an offset like +02:00"
