@@ -14,6 +14,7 @@ import {
   type Int32,
   type Long,
   ObjectId,
+  type Timestamp,
 } from 'bson';
 import { Place, placeInside } from './place.js';
 import { Tag, TWO_TO_32 } from './tags.js';
@@ -212,10 +213,13 @@ export class Encoder extends Writer {
         this.double((value as Double).value);
         return Tag.Double;
       case 'Long':
-      case 'Timestamp':
-        this.int32((value as Long).low);
-        this.int32((value as Long).high);
+      case 'Timestamp': {
+        // Up to bson 7 a Timestamp is a Long. From bson 8 on, it has only `i` and `t`.
+        const { i, t, low = i, high = t } = value as Partial<Long> & Pick<Timestamp, 'i' | 't'>;
+        this.int32(low);
+        this.int32(high);
         return type === 'Long' ? Tag.Int64 : Tag.Timestamp;
+      }
       case 'Decimal128':
         this.raw((value as Decimal128).bytes);
         return Tag.Decimal128;
