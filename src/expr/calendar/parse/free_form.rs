@@ -1,11 +1,18 @@
 //! Date text without a format: splits it into the tokens of the grammar, and reads each.
 
+use std::cmp::Reverse;
+
 use super::grammar::{Clock, Field, Meaning, RULES};
-use super::pattern::{MAX_TEXT_BYTES, longest_match};
+use super::pattern::{MAX_MATCH_BYTES, longest_match};
 use super::reader::Reader;
 use super::relative::EarlierTime;
 use super::{Parts, Time, offset};
+use crate::bail;
+use crate::error::Result;
 use crate::expr::calendar::{days, iso_days};
+
+/// This bounds the time that one text takes, and keeps the sum of its relative phrases within an `i64`.
+const MAX_TOKENS: usize = 100;
 
 /// After a time of four digits the server leaves its mark for "not set" in the microseconds, and then adds it as a
 /// number. So it reads `T0815` as ten seconds before 08:15.
@@ -22,19 +29,28 @@ struct Parser {
     has_cleared_time: bool,
 }
 
-pub fn parse(text: &str) -> Option<Parts> {
+/// `None` if the server cannot read the text either. One that passes our own limits is an error instead, which
+/// `onError` does not replace, because the server may well read it.
+pub fn parse(text: &str) -> Result<Option<Parts>> {
     let text = text.trim_matches([' ', '\t', '\n', '\x0B', '\x0C', '\r']);
     // Some patterns end in the zero byte, which stands for the end of the text.
-    let text = (text.len() < MAX_TEXT_BYTES).then(|| [text, "\0"].concat())?;
+    let text = [text, "\0"].concat();
     let (mut parser, mut rest) = (Parser::default(), &*text);
-    while !matches!(rest, "" | "\0") {
+    for _ in 0..MAX_TOKENS {
         let matches = RULES.iter().filter_map(|(rule, meaning)| Some((longest_match(rule, rest.as_bytes())?, meaning)));
-        let (length, meaning) = matches.min_by_key(|(length, _)| std::cmp::Reverse(*length))?;
-        let (token, after) = rest.split_at_checked(length)?;
-        parser.read(*meaning, &mut Reader { rest: token.trim_end_matches('\0') })?;
+        let Some((length, meaning)) = matches.min_by_key(|(length, _)| Reverse(*length)) else { return Ok(None) };
+        if length > MAX_MATCH_BYTES {
+            bail!(Overflow, "a date in text may have no part, or run of spaces, over {MAX_MATCH_BYTES} bytes long");
+        }
+        let Some((token, after)) = rest.split_at_checked(length) else { return Ok(None) };
+        if parser.read(*meaning, &mut Reader { rest: token.trim_end_matches('\0') }).is_none() {
+            return Ok(None);
+        } else if matches!(after, "" | "\0") {
+            return Ok(Some(parser.parts));
+        }
         rest = after;
     }
-    Some(parser.parts)
+    bail!(Overflow, "a date in text may have at most {MAX_TOKENS} parts, spaces and punctuation included")
 }
 
 impl Parser {

@@ -42,7 +42,8 @@ struct Time {
 pub fn parse(text: &str, format: Option<&str>, zone: Option<Zone>) -> Result<i64> {
     let parts = match format {
         Some(format) => formatted::parse(text, format),
-        None => plain_iso(text).or_else(|| free_form::parse(text)),
+        None if let Some(parts) = plain_iso(text) => Some(parts),
+        None => free_form::parse(text)?,
     };
     let (local_micros, offset) =
         parts.and_then(|parts| Some((parts.local_micros()?, parts.offset))).ok_or_else(|| {

@@ -7,7 +7,10 @@
 type Positions = u128;
 
 /// The longest text whose positions all fit in a set.
-pub const MAX_TEXT_BYTES: usize = Positions::BITS as usize - 1;
+const WINDOW_BYTES: usize = Positions::BITS as usize - 1;
+
+/// Matching stops after so many bytes. That leaves room in the window for the longest word of the grammar.
+pub const MAX_MATCH_BYTES: usize = 100;
 
 pub enum Pattern {
     /// So many digits, whatever their value.
@@ -36,9 +39,10 @@ pub enum Pattern {
     Repeated(&'static Pattern),
 }
 
-/// The length of the longest start of `text` that matches `patterns` in turn.
+/// The length of the longest start of `text` that matches `patterns` in turn. A length over
+/// [`MAX_MATCH_BYTES`] only says that the text still matched when matching stopped.
 pub fn longest_match(patterns: &[Pattern], text: &[u8]) -> Option<usize> {
-    ends_of_all(patterns, text, 1).checked_ilog2().map(|end| end as usize)
+    ends_of_all(patterns, &text[..text.len().min(WINDOW_BYTES)], 1).checked_ilog2().map(|end| end as usize)
 }
 
 fn ends_of_all(patterns: &[Pattern], text: &[u8], starts: Positions) -> Positions {
@@ -62,7 +66,7 @@ impl Pattern {
             _ => {
                 while starts != 0 {
                     let start = starts.trailing_zeros() as usize;
-                    ends |= self.lengths(&text[start..]) << start;
+                    ends |= if start > MAX_MATCH_BYTES { 1 } else { self.lengths(&text[start..]) } << start;
                     starts &= starts - 1;
                 }
             }
