@@ -86,6 +86,10 @@ impl<'a> Call<'a> {
         !matches!(self.node.arguments.get(position), None | Some(Node::Absent))
     }
 
+    pub fn is_constant(&self, position: usize) -> bool {
+        matches!(self.node.arguments.get(position), Some(Node::Constant(_)))
+    }
+
     #[inline(never)]
     pub fn get(&self, position: usize) -> Evaluated<'a> {
         self.node.arguments.get(position).map_or(Ok(None), |node| node.evaluate(&self.scope))

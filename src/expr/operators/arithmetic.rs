@@ -155,7 +155,9 @@ fn round_quickly(n: f64, places: i32, rounding: Rounding) -> Option<f64> {
 
 fn bitwise<'a>(call: &Call<'a>, mut bits: i64, combine: fn(i64, i64) -> i64) -> Evaluated<'a> {
     let mut only_ints = true;
-    for position in 0..call.count() {
+    // The server takes the constants last, so a constant null does not hide the failure of another operand.
+    let positions = |of_constants| (0..call.count()).filter(move |&at| call.is_constant(at) == of_constants);
+    for position in positions(false).chain(positions(true)) {
         let Some(value) = call.present(position)? else { return NULL };
         let number = call.to_number(value, if call.name() == "$bitNot" { 28765 } else { 14 })?;
         bits = combine(bits, number.as_integer().ok_or_else(|| call.wrong(14, "ints or longs", value))?);
