@@ -3,10 +3,11 @@
 // A case is `{ kind, command }` and how to judge it: `ordered` results, `inexact` numbers, `sums`, `anyFieldOrder`. One that
 // `writes` starts from freshly loaded documents, and is also judged by what it leaves, unless it
 // fails and is `atomic` only here.
+import { dateText } from './dates.mjs';
 import { inexactOperation, operation } from './expressions.mjs';
 import { output, pipeline } from './pipelines.mjs';
 import * as queries from './queries.mjs';
-import { between, chance, maybe, oneOf, pick, seed, some } from './random.mjs';
+import { between, chance, maybe, oneOf, pick, seed, some, words } from './random.mjs';
 import { geo, text } from './special.mjs';
 import { update } from './updates.mjs';
 import * as values from './values.mjs';
@@ -60,6 +61,11 @@ function evaluate(world) {
   return { kind: 'expression', command: { ...aggregate(stages), ...collated(world) }, inexact };
 }
 
+function parsedDate() {
+  const stages = [{ $documents: [{ date: { $dateFromString: dateText() } }] }];
+  return { kind: 'date', command: aggregate(stages, 1) };
+}
+
 function piped(world) {
   const { pipeline: stages, ...rules } = pipeline(world);
   return { kind: 'pipeline', command: { ...aggregate(stages), ...collated(world) }, ...rules };
@@ -88,6 +94,15 @@ function searched(world, special) {
   );
   const command = read.pipeline ? aggregate(read.pipeline) : { find: 'c', ...read, ...ALL };
   return { kind: special === text ? 'text' : 'geo', command, ordered, inexact: true };
+}
+
+/** A search that changes what it finds, and returns that with its score or distance. */
+function searchedAndModified(world, special) {
+  const { filter, projection } = special.read(world.documents, {});
+  if (!filter) return write(world);
+  const change = pick([{ remove: true }, { update: { $set: { title: 'changed' } }, new: values.boolean() }]);
+  const command = { findAndModify: 'c', query: filter, sort: { _id: 1 }, fields: projection, ...change };
+  return { kind: special === text ? 'text' : 'geo', command, writes: true, inexact: true };
 }
 
 function write(world) {
@@ -149,8 +164,26 @@ function refills(value) {
   return value.$setField?.input?.[value.$setField.field] !== undefined || Object.values(value).some(refills);
 }
 
+/** The options of each command that may be null, which is as good as absent. */
+const NULLABLE = {
+  find: 'let skip limit',
+  count: 'collation skip',
+  distinct: 'query collation',
+  aggregate: 'let collation',
+  findAndModify: 'fields collation let arrayFilters upsert writeConcern',
+  update: 'let ordered writeConcern',
+  delete: 'let ordered',
+};
+
+function withNulls(command) {
+  const options = NULLABLE[Object.keys(command)[0]];
+  const name = options && chance(0.05) && pick(words(options));
+  return name && !(name in command) ? { ...command, [name]: null } : command;
+}
+
 const withRules = (example) => ({
   ...example,
+  command: withNulls(example.command),
   anyFieldOrder: example.anyFieldOrder || refills(example.command),
   sums: /"\$(sum|avg)"/.test(JSON.stringify(example.command)),
 });
@@ -183,15 +216,17 @@ export function round(number) {
     piped,
     piped,
     piped,
+    parsedDate,
     () => pick([counted, distinct, positional])(context),
   ];
   const read = () => (special && chance(0.15) ? searched(context, special) : pick(readers)(context));
-  const few = documents.slice(0, 5);
+  const few = { ...context, documents: documents.slice(0, 5) };
+  const change = () => (special && chance(0.1) ? searchedAndModified(few, special) : write(few));
   return [
     { world, cases: some(reads, reads, read).map(withRules) },
     {
-      world: { ...world, documents: few },
-      cases: some(WRITES, WRITES, () => write({ ...context, documents: few })).map(withRules),
+      world: { ...world, documents: few.documents },
+      cases: some(WRITES, WRITES, change).map(withRules),
     },
   ];
 }

@@ -67,7 +67,14 @@ function slip(text) {
 
 function freeForm() {
   const timed = () => shaped(DATES) + pick([' ', ' ', 'T', ', ', ' t']) + shaped(TIMES) + fill(pick(['', '_z']));
-  const pieces = [oneOf(() => shaped(DATES), () => shaped(WHOLE), timed, timed)];
+  const pieces = [
+    oneOf(
+      () => shaped(DATES),
+      () => shaped(WHOLE),
+      timed,
+      timed,
+    ),
+  ];
   while (chance(0.35)) {
     const piece = oneOf(phrase, phrase, phrase, () => shaped(TIMES), FIELDS.z, FIELDS.Y);
     pieces.splice(between(0, pieces.length), 0, piece);

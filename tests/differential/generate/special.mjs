@@ -12,6 +12,7 @@ const phrase = (most) => some(1, most, () => pick(WORDS)).join(pick([' ', ' ', '
 export const text = {
   fields: () => ({
     title: phrase(3),
+    shelf: pick([[1], [1], [1, 2], [1, 2], { 0: 1 }, [2, 1]]),
     ...maybe(0.8, () => ({
       body: oneOf(
         () => phrase(10),
@@ -29,6 +30,7 @@ export const text = {
       { title: 'text', body: 'text' },
       { body: 'text', 'notes.text': 'text' },
       { '$**': 'text' },
+      { 'shelf.0': 1, title: 'text' },
     ]),
     ...maybe(0.4, () => ({ weights: { title: between(2, 10) } })),
     ...maybe(0.2, () => ({ default_language: 'none' })),
@@ -42,8 +44,12 @@ export const text = {
       ...maybe(0.15, () => ({ $diacriticSensitive: true })),
       ...maybe(0.1, () => ({ $language: pick(['none', 'en']) })),
     };
-    const [filter, projection] = [{ $text, ...also }, { score: { $meta: 'textScore' } }];
-    return chance(0.5) ? { filter, projection } : { pipeline: [{ $match: filter }, { $project: projection }] };
+    const branch = { $text, 'shelf.0': 1, ...also };
+    const filter = chance(0.2) ? { $or: [branch, { _id: { $lt: between(0, 4) } }] } : branch;
+    const projection = { score: { $meta: 'textScore' } };
+    const matched = { $match: filter };
+    const union = chance(0.2) ? [{ $unionWith: { coll: 'c', pipeline: [matched] } }] : [];
+    return chance(0.5) ? { filter, projection } : { pipeline: [matched, ...union, { $project: projection }] };
   },
 };
 
@@ -107,7 +113,7 @@ export const geo = {
           ]),
         }),
       () => ({
-        ...where({ [pick(['$near', '$nearSphere'])]: { $geometry: point(), ...limits('$') } }),
+        ...where({ [pick(['$near', '$nearSphere', '$geoNear'])]: { $geometry: point(), ...limits('$') } }),
         projection: { d: { $meta: 'geoNearDistance' } },
         ordered,
       }),

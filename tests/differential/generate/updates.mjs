@@ -100,5 +100,12 @@ export function update(documents) {
     () => ({ u: onItems('v.$[].$[]') }),
     () => ({ u: { [pick(['$set', '$max', '$unset'])]: { _id: values.small() } } }),
     () => ({ u: merged(0, 3, () => ({ [pick(words('a b s l'))]: values.value() })) }),
+    () => unchanged(pick(documents)),
   );
+}
+
+/** A document replaced by itself. That counts as a change unless its `_id` comes first. */
+function unchanged({ _id, ...fields }) {
+  const same = pick([fields, { _id, ...fields }, { ...fields, _id }]);
+  return { q: { _id }, u: chance(0.7) ? same : [{ $replaceWith: { $literal: same } }] };
 }
