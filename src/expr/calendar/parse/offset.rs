@@ -39,16 +39,20 @@ pub fn read(reader: &mut Reader) -> Option<i64> {
     Some(offset)
 }
 
-/// Hours, then perhaps minutes and seconds, with or without colons.
+/// Hours, then perhaps minutes and seconds, with or without colons. Like the server, it tells the forms apart by their
+/// length, so a colon out of place only cuts a number short.
 fn size(reader: &mut Reader) -> Option<i64> {
     let text = reader.take(usize::MAX, |byte| byte.is_ascii_digit() || *byte == b':');
-    let parts = match (text.find(':'), text.len()) {
-        (None, 1..=2) => [text, "", ""],
-        (None, length @ 3..=4) => [&text[..length - 2], &text[length - 2..], ""],
-        (None, 6) => [&text[..2], &text[2..4], &text[4..]],
-        (Some(colon @ 1), 2..=4) | (Some(colon @ 2), 3..=5) => [&text[..colon], &text[colon + 1..], ""],
-        (Some(2), 8) if &text[5..6] == ":" => [&text[..2], &text[3..5], &text[6..]],
+    let number_at = |at: usize| Reader { rest: &text[at..] }.number(6).unwrap_or(0);
+    let (first, has_colon_at) = (number_at(0), |at: usize| text.as_bytes()[at] == b':');
+    let (hours, minutes, seconds) = match text.len() {
+        1 | 2 => (first, 0, 0),
+        3 | 4 if has_colon_at(1) => (first, number_at(2), 0),
+        3..=5 if has_colon_at(2) => (first, number_at(3), 0),
+        3 | 4 => (first / 100, first % 100, 0),
+        6 => (first / 10_000, first / 100 % 100, first % 100),
+        8 if has_colon_at(2) && has_colon_at(5) => (first, number_at(3), number_at(6)),
         _ => return None,
     };
-    Some(parts.into_iter().fold(0, |total, rest| total * 60 + Reader { rest }.number(2).unwrap_or(0)))
+    Some((hours * 60 + minutes) * 60 + seconds)
 }
