@@ -21,6 +21,10 @@ pub trait Blob: Any {
     fn slice(&self, range: Range<usize>) -> Rc<dyn Blob>;
 
     fn read(&self) -> LocalBoxFuture<'_, Result<Vec<u8>>>;
+
+    /// The same bytes in the host's memory, from where slices are read without waiting.
+    /// Loading starts at this call, so that several blobs can load at once.
+    fn load(&self) -> LocalBoxFuture<'static, Result<Rc<dyn Blob>>>;
 }
 
 #[derive(Clone)]

@@ -98,4 +98,8 @@ impl Blob for BytesBlob {
     fn read(&self) -> LocalBoxFuture<'_, Result<Vec<u8>>> {
         Box::pin(ready(Ok(self.bytes().to_vec())))
     }
+
+    fn load(&self) -> LocalBoxFuture<'static, Result<Rc<dyn Blob>>> {
+        Box::pin(ready(Ok(self.slice(0..self.size()))))
+    }
 }

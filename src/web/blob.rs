@@ -1,4 +1,4 @@
-//! A browser's `Blob`, whose bytes need never pass through our memory.
+//! A browser's `Blob`, whose bytes stay outside the wasm's memory until a slice of them is read.
 
 use std::any::Any;
 use std::ops::Range;
@@ -11,18 +11,26 @@ use wasm_bindgen_futures::JsFuture;
 
 use super::host::within;
 use super::js::text_of;
-use crate::error;
+use crate::bail;
 use crate::error::Result;
 use crate::store::{Blob, BytesBlob};
 
 const READ_TIMEOUT_SECONDS: u32 = 30;
 
 /// A `Blob`, or a `Uint8Array` that nothing else can change.
-pub struct JsBlob(JsValue);
+pub struct JsBlob {
+    value: JsValue,
+    /// Whether it came from the database, so that losing its file is damage.
+    is_stored: bool,
+}
 
 impl JsBlob {
     pub fn shared(blob_or_bytes: JsValue) -> Rc<dyn Blob> {
-        Rc::new(JsBlob(blob_or_bytes))
+        Rc::new(JsBlob { value: blob_or_bytes, is_stored: false })
+    }
+
+    pub fn stored(blob: JsValue) -> Rc<dyn Blob> {
+        Rc::new(JsBlob { value: blob, is_stored: true })
     }
 
     /// A `Blob` with a copy of these bytes.
@@ -33,11 +41,11 @@ impl JsBlob {
     }
 
     fn as_bytes(&self) -> Option<&Uint8Array> {
-        self.0.dyn_ref()
+        self.value.dyn_ref()
     }
 
     fn as_blob(&self) -> &web_sys::Blob {
-        self.0.unchecked_ref()
+        self.value.unchecked_ref()
     }
 }
 
@@ -45,7 +53,7 @@ impl JsBlob {
 pub fn to_js(blob: &dyn Blob) -> JsValue {
     let blob: &dyn Any = blob;
     match (blob.downcast_ref::<JsBlob>(), blob.downcast_ref::<BytesBlob>()) {
-        (Some(blob), _) => own_copy(&blob.0),
+        (Some(blob), _) => own_copy(&blob.value),
         (_, bytes) => Uint8Array::from(bytes.map_or(&[][..], BytesBlob::bytes)).into(),
     }
 }
@@ -65,28 +73,43 @@ impl Blob for JsBlob {
     }
 
     fn slice(&self, range: Range<usize>) -> Rc<dyn Blob> {
-        JsBlob::shared(match self.as_bytes() {
+        let value = match self.as_bytes() {
             Some(bytes) => bytes.subarray(range.start as u32, range.end as u32).into(),
             // Slicing waits for the browser's process.
-            None if range == (0..self.size()) => self.0.clone(),
+            None if range == (0..self.size()) => self.value.clone(),
             None => {
                 let slice = self.as_blob().slice_with_f64_and_f64(range.start as f64, range.end as f64);
                 slice.expect("Blob.slice does not throw").into()
             }
-        })
+        };
+        Rc::new(JsBlob { value, is_stored: self.is_stored })
     }
 
     fn read(&self) -> LocalBoxFuture<'_, Result<Vec<u8>>> {
         Box::pin(async {
-            if let Some(bytes) = self.as_bytes() {
-                return Ok(bytes.to_vec());
+            match self.as_bytes() {
+                Some(bytes) => Ok(bytes.to_vec()),
+                None => self.load().await?.read().await,
             }
-            let cause = match within(READ_TIMEOUT_SECONDS, JsFuture::from(self.as_blob().array_buffer())).await {
-                Some(Ok(buffer)) => return Ok(Uint8Array::new(&buffer).to_vec()),
-                Some(Err(thrown)) => text_of(&thrown, "message"),
-                None => "the browser did not answer".into(),
+        })
+    }
+
+    fn load(&self) -> LocalBoxFuture<'static, Result<Rc<dyn Blob>>> {
+        if self.as_bytes().is_some() {
+            return Box::pin(std::future::ready(Ok(JsBlob::shared(self.value.clone()))));
+        }
+        let (loading, is_stored) = (JsFuture::from(self.as_blob().array_buffer()), self.is_stored);
+        Box::pin(async move {
+            let thrown = match within(READ_TIMEOUT_SECONDS, loading).await {
+                Some(Ok(buffer)) => return Ok(JsBlob::shared(Uint8Array::new(&buffer).into())),
+                Some(Err(thrown)) => thrown,
+                None => bail!(StorageFailure, "a file could not be read: the browser did not answer"),
             };
-            Err(error!(StorageFailure, "a file could not be read: {cause}"))
+            let name = text_of(&thrown, "name");
+            if is_stored && matches!(name.as_str(), "NotFoundError" | "NotReadableError") {
+                bail!(DataCorruption, "stored data is damaged: the browser cannot read a file segment ({name})");
+            }
+            bail!(StorageFailure, "a file could not be read: {}", text_of(&thrown, "message"))
         })
     }
 }

@@ -20,6 +20,7 @@ use wasm_bindgen_futures::JsFuture;
 use web_sys::{IdbFactory, IdbKeyRange, IdbObjectStore, IdbRequest};
 
 use super::blob::{self, JsBlob};
+use super::early_commit::EarlyCommit;
 use super::held::Held;
 use super::host::within;
 use super::js::{Listener, first_of, global, object, property, text_of};
@@ -30,6 +31,9 @@ use crate::{bail, error};
 
 const NAME_PREFIX: &str = "satcheldb:";
 const STORE: &str = "records";
+
+/// No record has this key.
+pub(super) const UNUSED_KEY: &[u8] = &[0];
 
 const OPEN_TIMEOUT_SECONDS: u32 = 10;
 const TRANSACTION_TIMEOUT_SECONDS: u32 = 30;
@@ -42,11 +46,6 @@ const DENIED: &str = "; this page or frame is not allowed to store data: give a 
 
 type Thrown<T> = std::result::Result<T, JsValue>;
 
-thread_local!(static IS_CHROMIUM: bool = {
-    let brands = property(&property(&global("navigator"), "userAgentData"), "brands");
-    brands.dyn_ref::<Array>().is_some_and(|brands| brands.iter().any(|it| text_of(&it, "brand") == "Chromium"))
-});
-
 pub fn qualified_name(name: &str) -> String {
     format!("{NAME_PREFIX}{name}")
 }
@@ -56,6 +55,7 @@ pub struct IndexedDb {
     connection: RefCell<Option<Connection>>,
     /// Safari refuses Blobs in private windows, and sometimes in others.
     stores_blobs_as_bytes: Cell<bool>,
+    early_commit: EarlyCommit,
     deleted: Deleted,
 }
 
@@ -95,6 +95,7 @@ impl IndexedDb {
             name: qualified_name(name),
             connection: RefCell::new(None),
             stores_blobs_as_bytes: Cell::new(false),
+            early_commit: EarlyCommit::default(),
             deleted: Deleted::default(),
         }
     }
@@ -219,12 +220,13 @@ impl IndexedDb {
 
     /// The inner error is IndexedDB's answer, and the outer one means that there was none.
     async fn attempt(&self, batch: &Batch) -> Result<Result<Outcome>> {
-        let (mut rival, mut adds) = (None, Vec::new());
+        let commits_early = self.early_commit.suits(batch, self).await?;
+        let (mut rival, mut puts, mut adds) = (None, Vec::new(), Vec::new());
         let mut issue = |store: &IdbObjectStore| {
             // First, because WebKit never ends a transaction in which it refuses a Blob behind other requests.
             for (key, record) in &batch.puts {
                 if let Record::Blob(blob) = record {
-                    store.put_with_key(&blob::to_js(&**blob), &copy(key))?;
+                    puts.push(store.put_with_key(&blob::to_js(&**blob), &copy(key))?);
                 }
             }
             if let Some(fence) = &batch.fence {
@@ -235,18 +237,23 @@ impl IndexedDb {
             }
             for (key, record) in &batch.puts {
                 if let Record::Bytes(bytes) = record {
-                    store.put_with_key(&copy(bytes), &copy(key))?;
+                    puts.push(store.put_with_key(&copy(bytes), &copy(key))?);
                 }
             }
             // Last, so that whatever cuts this short cannot store a revision without its pages.
             for (key, bytes) in batch.fence.iter().flat_map(|fence| &fence.adds) {
                 adds.push(store.add_with_key(&copy(bytes), &copy(key))?);
             }
-            // Once `commit()` is called, Firefox heeds only the last request's failure and WebKit ignores a refused
-            // Blob: both store the rest. There, anything but a lone record waits for its answers and commits by itself.
-            Ok(batch.puts.is_empty() && batch.deletes.len() + adds.len() <= 1 || IS_CHROMIUM.with(bool::clone))
+            Ok(commits_early)
         };
         let finished = self.transact(Some(batch.durability), &mut issue).await?;
+        // A browser that passed the trial may still ignore some other failure. Such a write must never be acknowledged.
+        if finished.is_ok()
+            && let Some(error) = puts.iter().find_map(|put| put.error().ok().flatten())
+        {
+            self.early_commit.rule_out();
+            bail!(UnknownCommitResult, "the browser stored only part of a write: {}", classify(&error, "write"));
+        }
         // An abort fails every request that was left, which says nothing about the cause.
         let mut refusals = adds.iter().filter_map(|add| add.error().ok().flatten());
         let refusal = refusals.find(|error| error.name() != "AbortError");
@@ -278,7 +285,7 @@ impl Backend for IndexedDb {
             let values = self.query(&|store| keys.iter().map(|key| store.get(&copy(key))).collect()).await?;
             let record = |value: JsValue| match value.dyn_ref::<Uint8Array>() {
                 Some(bytes) => Some(Record::Bytes(bytes.to_vec())),
-                None => value.is_instance_of::<web_sys::Blob>().then(|| Record::Blob(JsBlob::shared(value))),
+                None => value.is_instance_of::<web_sys::Blob>().then(|| Record::Blob(JsBlob::stored(value))),
             };
             Ok(values.into_iter().map(record).collect())
         })

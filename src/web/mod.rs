@@ -3,6 +3,7 @@
 mod blob;
 mod crypto;
 mod disk;
+mod early_commit;
 mod exports;
 mod heap;
 mod held;

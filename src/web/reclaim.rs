@@ -1,15 +1,15 @@
 //! Gets back the room of deleted records when the quota is used up.
 //!
-//! Chromium keeps IndexedDB in LevelDB, where a delete makes usage grow until the files are compacted. Writes set that
+//! Where Chromium keeps IndexedDB in LevelDB, a delete makes usage grow until the files are compacted. Writes set that
 //! off, so a full origin would stay full. Two other things do: deleting any database flushes the write buffer, and a
-//! file is compacted once enough reads have had to look past it. Other browsers lose a moment to this, and no more.
+//! file is compacted once enough reads have had to look past it. Other stores lose a moment to this, and no more.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::host::BrowserHost;
-use super::indexeddb::{IndexedDb, copy, create_and_delete, key_range};
+use super::indexeddb::{IndexedDb, UNUSED_KEY, copy, create_and_delete, key_range};
 use crate::store::{Batch, Durability, Key};
 
 const SCRATCH_DATABASE: &str = "satcheldb-scratch";
@@ -66,6 +66,6 @@ impl Deleted {
 /// After this Chromium measures usage again. And Firefox allows only deletes in the transaction that follows a quota
 /// error, which it ends by emptying its journal. Says whether it worked.
 pub async fn delete_nothing(database: &IndexedDb) -> bool {
-    let mut delete = |store: &web_sys::IdbObjectStore| store.delete(&copy(&[0])).and(Ok(true));
+    let mut delete = |store: &web_sys::IdbObjectStore| store.delete(&copy(UNUSED_KEY)).and(Ok(true));
     database.transact(Some(Durability::Relaxed), &mut delete).await.is_ok()
 }

@@ -72,6 +72,23 @@ for (const [point, order] of Object.entries(ORDERS)) {
   });
 }
 
+test(
+  'a write of many records does not wait for its tab, whatever the browser is called',
+  chromiumOnly('commit such a write early'),
+  async () => {
+    const [tab] = await tabs(1);
+    const committedEarly = await tab.run(async ({ c, intercept, range, noise }) => {
+      Object.defineProperty(navigator, 'userAgentData', { value: undefined });
+      await c.insertOne({});
+      const committed = [];
+      intercept(IDBTransaction.prototype, 'commit', (commit, { durability }) => [committed.push(durability), commit()]);
+      await c.insertMany(range(300, (_id) => ({ _id, data: noise(1000, _id) })));
+      return committed.includes('strict');
+    });
+    assert.ok(committedEarly);
+  },
+);
+
 test('a tab that is stopped inside its open IndexedDB transaction delays others, and loses nothing', async () => {
   const { logs } = await pauseAt('while issuing its commit');
   assert.deepEqual(logs[0].toSorted(), ['a', 'b', 'start']);

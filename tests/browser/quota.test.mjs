@@ -17,6 +17,10 @@ async function limitedTab() {
     await devtools.send('Storage.overrideQuotaForOrigin', { origin: browser.origin, quotaSize: QUOTA });
   }
   await keeper.run(() => fetch('/clear-site-data').then(() => {}));
+  // Firefox calls itself Chromium on some sites, and must be no less safe there.
+  await tab.run(() => {
+    Object.defineProperty(navigator, 'userAgentData', { value: { brands: [{ brand: 'Chromium', version: '143' }] } });
+  });
   await tab.run(({ db }) => db.collection('kept').insertOne({ _id: 'early' }));
   return tab;
 }
@@ -46,6 +50,23 @@ test('a write that does not fit is a quota error, and leaves no trace', async ()
   assert.deepEqual([await countIn(tab), await documentsIn(tab, 'fs.chunks')], [0, []]);
   assert.deepEqual(await documentsIn(tab, 'kept'), [{ _id: 'early' }]);
   await tab.run(insertOne);
+});
+
+test('every upload that resolved can be read', async () => {
+  const tab = await limitedTab();
+  const outcomes = await tab.run(
+    async ({ files, noise, digest, failure }, size) => {
+      const outcomes = [];
+      for (let id = 0; id < 8; id++) {
+        const refusal = await failure(files.upload('file', noise(size, id), { id }));
+        const stored = await files.download(id).then(digest, (error) => error.code);
+        outcomes.push(`${refusal?.name ?? 'resolved'}, ${stored === (await digest(noise(size, id))) || stored}`);
+      }
+      return outcomes;
+    },
+    (QUOTA / 8) * 3,
+  );
+  assert.deepEqual([...new Set(outcomes)], ['resolved, true', 'MongoQuotaExceededError, ENOENT'], outcomes.join('; '));
 });
 
 test('a full database opens and reads after a reload, and can be deleted', async () => {

@@ -1,6 +1,8 @@
 // One browser for a whole test file, whose pages run tests/browser/page as `/app.js`.
+import assert from 'node:assert/strict';
 import { after, afterEach, test as plainTest } from 'node:test';
 import { kind } from './harness/browser.mjs';
+import { backing, backingsIn } from './harness/chromium.mjs';
 import { Browser, bundle, serve } from './harness/index.mjs';
 
 export { kind };
@@ -23,7 +25,10 @@ export async function sharedBrowser({ files, ...launchers } = {}) {
   const app = await bundle({ app: './tests/browser/page/index.mjs' }, { logLevel: 'error' });
   const site = await serve({ ...app, '/clear-site-data': clearSiteData, ...files });
   const browser = new Browser(site.origin, launchers[kind]);
-  afterEach(() => browser.closeTabs());
+  afterEach(async () => {
+    await browser.closeTabs();
+    if (backing) assert.deepEqual(backingsIn(browser.profile), [backing]);
+  });
   after(() => browser.dispose().finally(site.close));
   let databases = 0;
   const another = () => browser.tab(`/?db=test${databases}`);

@@ -1,6 +1,31 @@
 // All that is particular to Chromium. Another kind of browser is another function of this shape.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { chromium as playwright } from 'playwright-core';
 import { browser } from '../../../scripts/setup.mjs';
+
+/** What Chromium is told to keep IndexedDB in: 'sqlite', 'leveldb', or undefined for its own choice. */
+export const backing = process.env.SATCHEL_TEST_BACKING;
+
+const BACKING_FLAGS = {
+  sqlite: ['--enable-features=IdbSqliteBackingStore'],
+  leveldb: ['--disable-features=IdbSqliteBackingStore,IdbSqliteOnDiskRollout'],
+};
+
+/** What a profile really keeps IndexedDB in. Chromium ignores a feature that it does not know, so only the files tell. */
+export function backingsIn(profile) {
+  const entries = readdirSync(join(profile, 'Default', 'IndexedDB'), { recursive: true, withFileTypes: true });
+  const backingOf = (entry) => {
+    if (entry.isDirectory()) return entry.name.endsWith('.leveldb') ? 'leveldb' : [];
+    // The browser may delete a file at any moment.
+    try {
+      return readFileSync(join(entry.parentPath, entry.name)).indexOf('SQLite format 3') === 0 ? 'sqlite' : [];
+    } catch {
+      return [];
+    }
+  };
+  return [...new Set(entries.flatMap(backingOf))];
+}
 
 /**
  * Starts the browser on a profile folder.
@@ -10,7 +35,7 @@ import { browser } from '../../../scripts/setup.mjs';
 export async function chromium(profile, flags = []) {
   const context = await playwright.launchPersistentContext(profile, {
     executablePath: await browser(),
-    args: ['--disable-gpu', '--disable-quic', ...flags],
+    args: ['--disable-gpu', '--disable-quic', ...(BACKING_FLAGS[backing] ?? []), ...flags],
   });
   return {
     context,
