@@ -1,14 +1,12 @@
 //! Says what a damaged tree holds, finds damage, and saves what is left after it.
 
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 use super::{Catalog, Collection, CollectionWriter, Index, Record, RecordId, Settings, Slice};
 use super::{DIRECTORY, HISTORY, segments};
 use crate::error;
 use crate::error::{Code, Error, Result};
-use crate::store::{Draft, Scan, TreeId, View};
+use crate::store::{Blob, Draft, Scan, SegmentId, TreeId, View};
 use crate::value::{Doc, DocBuf};
 
 /// Where a repair puts documents that cannot stay where they were.
@@ -142,9 +140,9 @@ async fn find_duplicates(view: &View, index: TreeId, older: &mut Vec<RecordId>) 
     Ok(())
 }
 
-/// The size of each file segment that was read so far; `None` for one that is lost.
+/// The file segment that was read last, or why it could not be. The chunks of a segment lie next to each other.
 #[derive(Default)]
-struct Segments(FxHashMap<[u8; 12], Option<usize>>);
+struct Segments(Option<(SegmentId, Result<Rc<dyn Blob>>)>);
 
 impl Segments {
     /// What is wrong with a record, if anything.
@@ -152,16 +150,23 @@ impl Segments {
         if Doc::checked(record.doc.bytes()).is_err() {
             return Ok(Some("a document is not BSON".into()));
         }
-        let Some(Slice { segment, offset, len }) = record.slice else { return Ok(None) };
-        if let Entry::Vacant(unread) = self.0.entry(segment.0) {
-            let size = match async { view.segments(tree, &[segment]).await?[0].read().await }.await {
-                Err(error) if error.code() == Code::DataCorruption => None,
-                bytes => Some(bytes?.len()),
-            };
-            unread.insert(size);
+        let Some(slice) = record.slice else { return Ok(None) };
+        match self.check(view, tree, slice).await {
+            Err(error) if error.code() == Code::DataCorruption => {
+                Ok(record.doc.get("files_id").map(|file| format!("part of the file {file} is lost")))
+            }
+            outcome => outcome.map(|()| None),
         }
-        let is_whole = self.0[&segment.0].is_some_and(|size| u64::from(offset) + u64::from(len) <= size as u64);
-        Ok(record.doc.get("files_id").filter(|_| !is_whole).map(|file| format!("part of the file {file} is lost")))
+    }
+
+    async fn check(&mut self, view: &View, tree: TreeId, slice: Slice) -> Result<()> {
+        let loaded = match self.0.take() {
+            Some((last, loaded)) if last == slice.segment => loaded,
+            _ => async { view.segments(tree, &[slice.segment]).await?[0].load().await }.await,
+        };
+        self.0 = Some((slice.segment, loaded.clone()));
+        slice.read_from(&*loaded?).await?;
+        view.pace(slice.len as usize / 4096).await
     }
 }
 

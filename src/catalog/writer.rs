@@ -118,11 +118,13 @@ impl<'d> CollectionWriter<'d> {
             }
             return Ok(());
         }
+        let loaded = data.load().await?;
         let segment = self.draft.add_segment(tree, data);
         for (chunk, range) in (0..).map(chunk).zip(ranges) {
-            let slice = Slice { segment, offset: range.start as u32, len: range.len() as u32 };
+            let slice = Slice::new(segment, range.start, &loaded.slice(range).read().await?);
             self.insert_record(chunk.as_doc(), &[chunk.as_doc().bytes(), &slice.to_bytes()].concat()).await?;
             segments::count(self.draft, tree, slice, true).await?;
+            self.draft.pace(slice.len as usize / 4096).await?;
         }
         Ok(())
     }

@@ -77,8 +77,14 @@ impl Offer<'_, '_> {
                     Stop::Chunk => {
                         scan.pass(&run, done);
                         let (key, bytes) = run.entry(done);
-                        let data = Record::read(bytes).assembled(self.view, tree).await?;
                         done += 1;
+                        let data = match Record::read(bytes).assembled(self.view, tree).await {
+                            Ok(data) => data,
+                            Err(error) => {
+                                self.view.skip_damage(error)?;
+                                continue;
+                            }
+                        };
                         if self.one(RecordId::ending(key), Record::read(bytes), data)? == Flow::Enough {
                             break Flow::Enough;
                         }
@@ -145,9 +151,12 @@ impl Offer<'_, '_> {
                 None => {
                     Box::pin(view.prefetch(tree, &mut ids.queue.iter().map(|id| &id.0[..]))).await;
                     let entry = Box::pin(view.get(tree, &id.0)).await?;
-                    let (record, mut whole) = (entry.as_ref().map(|entry| Record::read(entry.value())), None);
-                    if let Some(record) = record.filter(|_| reads_chunks && !ids.was_used(id)) {
-                        whole = record.assembled(view, tree).await?;
+                    let (mut record, mut whole) = (entry.as_ref().map(|entry| Record::read(entry.value())), None);
+                    if let Some(chunk) = record.filter(|_| reads_chunks && !ids.was_used(id)) {
+                        match chunk.assembled(view, tree).await {
+                            Ok(data) => whole = data,
+                            Err(error) => record = view.skip_damage(error).map(|()| None)?,
+                        }
                     }
                     if self.next_listed(ids, record, whole)? == Flow::Enough {
                         return Ok(false);

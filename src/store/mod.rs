@@ -20,6 +20,7 @@ mod garbage;
 mod gate;
 mod gather;
 mod heads;
+mod high_water;
 mod lease;
 mod logged;
 mod memory;

@@ -23,6 +23,7 @@ const LZ4: u8 = 1;
 
 const KEY_RECORDS: u8 = 0x01;
 const RESERVE: u8 = 0x08;
+const HIGH_WATER: u8 = 0x0F;
 const REVISIONS: u8 = 0x10;
 const OPEN_BATCHES: u8 = 0x20;
 const TREES: u8 = 0x30;
@@ -36,6 +37,7 @@ pub enum Kind {
     OpenBatch = 5,
     Reserve = 6,
     Key = 7,
+    HighWater = 8,
 }
 
 /// Where a page or segment lies within its tree: `parts` records numbered from `first`, written by one commit.
@@ -119,6 +121,11 @@ pub fn reserve_keys(first: u32) -> Range<Key> {
     [&[RESERVE][..], &first.to_be_bytes()].concat()..vec![RESERVE + 1]
 }
 
+/// It lies just before the revisions, so that opening reads both with one scan.
+pub fn high_water_key() -> Key {
+    vec![HIGH_WATER]
+}
+
 pub fn revision_key(revision: u64, part: u32) -> Key {
     [&[REVISIONS][..], &revision.to_be_bytes(), &part.to_be_bytes()].concat()
 }
@@ -176,7 +183,8 @@ pub fn unseal(key: &[u8], record: &[u8], out: &mut Vec<u8>) -> Result<(Kind, boo
     if *version != FORMAT_VERSION {
         return Err(newer_format(format_args!("format {version}")));
     }
-    let kinds = [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch, Kind::Reserve, Kind::Key];
+    let kinds =
+        [Kind::Log, Kind::Root, Kind::Leaf, Kind::Branch, Kind::OpenBatch, Kind::Reserve, Kind::Key, Kind::HighWater];
     let kind = kinds.into_iter().find(|known| *known as u8 == *kind).ok_or_else(|| damaged("a record has no kind"))?;
     let len = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
     match *codec {

@@ -14,7 +14,7 @@ use super::reserve::Reserve;
 use super::retention::Retention;
 use super::revision::Revision;
 use super::state::State;
-use super::{Backend, Sharing, Signal, View};
+use super::{Backend, Sharing, Signal, View, high_water};
 use crate::error;
 use crate::error::{Code, Error, Result};
 use crate::host::Host;
@@ -53,6 +53,8 @@ pub struct Store {
     pub(super) collected_through: Cell<u64>,
     pub(super) retention: RefCell<Retention>,
     pub(super) reserve: Reserve,
+    /// The [`Store::position`] at which this tab last wrote the high-water mark.
+    pub(super) marked_at: Cell<(u64, u64)>,
     pub(super) listener: RefCell<Option<Listener>>,
 }
 
@@ -73,6 +75,7 @@ impl Store {
             is_behind: Cell::new(false),
             checking: Gate::default(),
             reserve: Reserve::default(),
+            marked_at: Cell::default(),
             checks_begun: Cell::new(0),
             checks_passed: Cell::new(0),
             on_change: OnceCell::new(),
@@ -264,7 +267,12 @@ impl Store {
             self.pager.backend.open().await?;
             view.state = Rc::new(State { connection, ..State::default() });
         }
-        let records = self.pager.backend.scan(record::revision_keys(view.revision() + 1..u64::MAX)).await?;
+        let mut keys = record::revision_keys(view.revision() + 1..u64::MAX);
+        if is_new_connection {
+            keys.start = record::high_water_key();
+        }
+        let mut records = self.pager.backend.scan(keys).await?;
+        let mark = high_water::take(&mut records);
         let revisions = Revision::decode_all(&records)?;
         drop(records);
         for revision in &revisions {
@@ -276,6 +284,7 @@ impl Store {
             replay(&mut view, revisions).await?;
         }
         if is_new_connection {
+            high_water::count_lost(Rc::make_mut(&mut view.state), mark);
             self.check_continuity(&view);
             self.is_loaded.set(true);
             if self.lease.term().is_none() {

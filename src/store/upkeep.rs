@@ -51,6 +51,7 @@ impl Store {
         }
         if idle {
             Box::pin(self.restore_reserve()).await?;
+            Box::pin(self.raise_high_water()).await;
         }
         Ok(())
     }

@@ -170,12 +170,17 @@ impl View {
                     (Err(error), _) => break self.judge(tree, error).await,
                 }
             };
-            match &self.skipped_damage {
-                Some(skipped) if error.code() == Code::DataCorruption => skipped.set(true),
-                _ => return Err(error),
-            }
-            Ok(Rc::default())
+            self.skip_damage(error).map(|()| Rc::default())
         })
+    }
+
+    /// Gives `error` back, unless it is about damage and this view leaves out what is damaged.
+    pub fn skip_damage(&self, error: Error) -> Result<()> {
+        match &self.skipped_damage {
+            Some(skipped) if error.code() == Code::DataCorruption => skipped.set(true),
+            _ => return Err(error),
+        }
+        Ok(())
     }
 
     /// A record that is missing was deleted as garbage if there is a later revision, and is lost if there is none.
@@ -189,6 +194,11 @@ impl View {
                 Err(failure) => return failure,
             }
         }
+        self.explain(tree, error)
+    }
+
+    /// Adds to an error about damage what `tree` holds, and what to do.
+    pub fn explain(&self, tree: TreeId, error: Error) -> Error {
         match self.pager.explain.get() {
             Some(explain) if error.code() == Code::DataCorruption => explain(tree, error),
             _ => error,

@@ -65,6 +65,39 @@ test('a lost segment costs one file', async () => {
   assert.deepEqual([errors[0].code, errors[1], errors[2]], [900_003, null, null]);
 });
 
+test('a flipped bit in a file fails each way of reading that chunk, and no other', async () => {
+  const [tab] = await tabs(1);
+  const outcome = await tab.run(async ({ db, files, name, noise, digest, records, damage, failure }) => {
+    const id = await files.upload('large', noise(2e6));
+    await damage(
+      name,
+      (await records(name)).find(({ size }) => size >= 2e6),
+    );
+    const chunks = db.collection('fs.chunks');
+    const reads = [
+      files.download(id),
+      files.download(id, { start: 1e6, end: 1e6 + 1 }),
+      files.openDownloadStream(id).pipeTo(new WritableStream()),
+      chunks.find().toArray(),
+    ].map(failure);
+    const start = await files.download(id, { start: 10, end: 500_000 });
+    return {
+      codes: (await Promise.all(reads)).map((error) => error?.code),
+      isStartWhole: (await digest(start)) === (await digest(noise(2e6).slice(10, 500_000))),
+      readable: (await chunks.find({}, { allowPartialResults: true }).toArray()).map(({ n }) => n),
+      valid: (await db.command({ validate: 'fs.chunks' })).valid,
+    };
+  });
+  const expected = { isStartWhole: true, readable: [0, 1, 2, 4, 5, 6, 7], valid: false };
+  assert.deepEqual(outcome, { codes: Array(4).fill(900_003), ...expected });
+});
+
+const repairAfterFailure = async ({ db, c, failure }) => [
+  (await failure(c.findOne()))?.name,
+  (await db.command({ repairDatabase: 1 })).lostCommits,
+  await c.distinct('_id'),
+];
+
 test('a damaged log record stops everything until a repair, which keeps the other commits', async () => {
   const [first] = await tabs(1);
   await first.run(async ({ db, c, name, records, damage, AREA }) => {
@@ -72,12 +105,18 @@ test('a damaged log record stops everything until a repair, which keeps the othe
     await db.close();
     await damage(name, (await records(name)).filter(({ key }) => key[0] === AREA.revision).at(-2));
   });
-  const outcome = await (await another()).run(async ({ db, c, failure }) => [
-    (await failure(c.findOne())).name,
-    (await db.command({ repairDatabase: 1 })).lostCommits,
-    await c.distinct('_id'),
-  ]);
-  assert.deepEqual(outcome, ['MongoDataCorruptionError', 1, [0, 1, 2, 4]]);
+  assert.deepEqual(await (await another()).run(repairAfterFailure), ['MongoDataCorruptionError', 1, [0, 1, 2, 4]]);
+});
+
+test('the newest log record is missed when it is gone', async () => {
+  const [first] = await tabs(1);
+  await first.run(async ({ db, c, name, records, withRecords, AREA }) => {
+    for (let _id = 0; _id < 3; _id++) await c.insertOne({ _id });
+    await db.close();
+    const { key } = (await records(name)).findLast(({ key }) => key[0] === AREA.revision);
+    await withRecords(name, (store) => store.delete(key));
+  });
+  assert.deepEqual(await (await another()).run(repairAfterFailure), ['MongoDataCorruptionError', 1, [0, 1]]);
 });
 
 test('a database of a newer release is refused, and left as it is', async () => {

@@ -12,6 +12,8 @@ use crate::{assert_valid, delete, errors_of, ids, index_on_k, insert, open};
 
 const DATA_CORRUPTION: i32 = 900_003;
 
+const HIGH_WATER: u8 = 0x0F;
+
 /// Trees of the first collection.
 const DOCUMENTS: u8 = 16;
 const INDEX_ON_K: u8 = 18;
@@ -275,6 +277,24 @@ fn a_lost_root_is_never_taken_for_an_empty_database() {
         ok(&first, insert("other", 5..6)).await;
         root.iter().for_each(|key| harm(disk, key));
         assert_damaged(&send(&open(disk), doc! { "find": "c" }).await, "cannot be read");
+    });
+}
+
+#[test]
+fn the_loss_of_every_revision_is_never_taken_for_an_empty_database() {
+    with_each_harm(async |disk, first, harm| {
+        first.close().await;
+        disk.keys(&[REVISION]).iter().for_each(|key| harm(disk, key));
+        assert_damaged(&send(&open(disk), doc! { "find": "c" }).await, "cannot be read");
+    });
+}
+
+#[test]
+fn a_damaged_high_water_mark_costs_nothing() {
+    with_each_harm(async |disk, first, harm| {
+        first.close().await;
+        harm(disk, &vec![HIGH_WATER]);
+        assert_eq!(ids(&open(disk), doc! { "find": "c" }).await.unwrap().len(), 300);
     });
 }
 

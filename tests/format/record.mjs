@@ -1,4 +1,5 @@
 // `node tests/format/record.mjs N` stores the samples of format N, once, when that format is first released.
+// Bytes that are added to a format later get samples of their own, under a name such as 1.1.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Browser, bundle, serve } from '../browser/harness/index.mjs';

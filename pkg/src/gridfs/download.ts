@@ -37,14 +37,14 @@ export class Download {
     this.next = start;
   }
 
-  /** Adds the next stretch of the file to `pieces`. */
-  private async read(pieces: Attachment[], maxBytes: number | undefined): Promise<GridFSFile> {
+  /** Adds the next stretch of the file to `pieces`. With `asBytes`, those are the bytes that the engine has checked. */
+  private async read(pieces: Attachment[], maxBytes: number | undefined, asBytes?: true): Promise<GridFSFile> {
     const { start = 0, end, onProgress } = this.options;
     const received: Attachment[] = [];
     let reply: Document;
     try {
       reply = await this.caller.read(
-        { readFile: this.bucket, ...this.which, start: this.next, end, maxBytes },
+        { readFile: this.bucket, ...this.which, start: this.next, end, maxBytes, asBytes },
         received,
       );
     } catch (error) {
@@ -78,7 +78,7 @@ export class Download {
   stream(): ReadableStream<Uint8Array> {
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>) => {
       const pieces: Attachment[] = [];
-      while (pieces.length === 0 && this.next !== undefined) await this.read(pieces, STREAM_STEP_BYTES);
+      while (pieces.length === 0 && this.next !== undefined) await this.read(pieces, STREAM_STEP_BYTES, true);
       for (const piece of pieces) controller.enqueue(await bytesOf(piece));
       if (this.next === undefined) controller.close();
     };

@@ -1,6 +1,6 @@
 // Cuts a file into parts of whole chunks and sends them. The file appears with its last part, or not at all.
 //
-// Blobs are sliced, never read: the browser then copies their bytes to storage without passing them through us.
+// Blobs are only sliced here. The engine reads each part once for its checksums, and the browser copies it to storage.
 
 import { type Document, ObjectId } from 'bson';
 import { decode, EXACT_DECODING } from '../bson/decode.js';

@@ -1,27 +1,51 @@
-//! Reads a range of a file as slices of its stored segments, which are never copied here.
+//! Reads a range of a file as slices of its stored segments.
+//!
+//! Every chunk that the range touches is first checked against its checksum. The reply can still be the stored Blobs
+//! themselves, so a large file is never held in memory.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::Bucket;
 use crate::catalog::{CHUNK_DATA, Slice};
 use crate::command::call::{Call, where_equal};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::plan::{Flow, Query, Row, Wanted};
 use crate::query::Filter;
-use crate::store::{BytesBlob, View};
+use crate::store::{Blob, BytesBlob, TreeId, View};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer};
 use crate::{bail, error};
 
-/// Bounds the memory of one reply where a browser keeps segments as bytes.
+/// Bounds the memory that one reply needs.
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 
 enum Piece {
-    Stored(Slice),
+    Stored(Stretch),
     Inline(Vec<u8>),
 }
 
+/// Chunks that follow each other in one segment.
+struct Stretch {
+    chunks: Vec<Slice>,
+    /// All of the chunks, as one slice.
+    span: Slice,
+    /// Counted from the start of `span`.
+    wanted: Range<usize>,
+}
+
+impl Stretch {
+    /// `loaded` holds the bytes of `span`.
+    async fn check(&self, view: &View, loaded: &dyn Blob) -> Result<()> {
+        for chunk in &self.chunks {
+            Slice { offset: chunk.offset - self.span.offset, ..*chunk }.read_from(loaded).await?;
+            view.pace(1 + chunk.len as usize / 4096).await?;
+        }
+        Ok(())
+    }
+}
+
 pub async fn read_file(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let fields = call.allow(&["id", "filename", "revision", "start", "end", "maxBytes"])?;
+    let fields = call.allow(&["id", "filename", "revision", "start", "end", "maxBytes", "asBytes"])?;
     let bucket = Bucket::new(call.target()?)?;
     let file = find_file(call, view, &bucket).await?;
     let described = Fields::new(file.as_doc(), "the file");
@@ -33,7 +57,13 @@ pub async fn read_file(call: &Call<'_>, view: &View) -> Result<Writer> {
     let stop = end.min(start + fields.count("maxBytes")?.unwrap_or(u64::MAX).clamp(1, MAX_REPLY_BYTES));
     if start < stop {
         let pieces = gather(call, view, &bucket, described, start..stop).await?;
-        attach(call, view, &bucket, pieces).await?;
+        let tree = call.existing_collection(view, &bucket.chunks).await?.tree;
+        let id = described.need("_id", Fields::any)?;
+        let blobs = load(view, tree, pieces, fields.flag("asBytes")?).await.map_err(|error| match error.code() {
+            Code::DataCorruption => error!(DataCorruption, "the file {id} cannot be read: {error}"),
+            _ => error,
+        })?;
+        call.reply_attachments.replace(blobs);
     }
     let mut reply = Writer::new();
     reply.field("file", file.as_doc());
@@ -120,31 +150,46 @@ fn inline_data(chunk: Doc<'_>) -> &[u8] {
 
 /// Adds the `wanted` bytes of a chunk, to the last piece if they follow on from it.
 fn push_piece(pieces: &mut Vec<Piece>, slice: Option<Slice>, inline: &[u8], wanted: Range<usize>) {
-    let slice =
-        slice.map(|slice| Slice { offset: slice.offset + wanted.start as u32, len: wanted.len() as u32, ..slice });
     match (pieces.last_mut(), slice) {
         (Some(Piece::Stored(last)), Some(slice))
-            if last.segment == slice.segment && last.offset + last.len == slice.offset =>
+            if last.span.segment == slice.segment
+                && last.span.offset.checked_add(last.span.len) == Some(slice.offset) =>
         {
-            last.len += slice.len
+            last.chunks.push(slice);
+            last.span.len = last.span.len.saturating_add(slice.len);
+            last.wanted.end += wanted.len();
         }
-        (_, Some(slice)) => pieces.push(Piece::Stored(slice)),
+        (_, Some(slice)) => pieces.push(Piece::Stored(Stretch { chunks: vec![slice], span: slice, wanted })),
         (Some(Piece::Inline(last)), None) => last.extend_from_slice(&inline[wanted]),
         (_, None) => pieces.push(Piece::Inline(inline[wanted].to_vec())),
     }
 }
 
-async fn attach(call: &Call<'_>, view: &View, bucket: &Bucket, pieces: Vec<Piece>) -> Result<()> {
-    let stored = |piece: &Piece| if let Piece::Stored(slice) = piece { Some(slice.segment) } else { None };
-    let ids: Vec<_> = pieces.iter().filter_map(stored).collect();
-    let tree = call.existing_collection(view, &bucket.chunks).await?.tree;
-    let mut segments = if ids.is_empty() { Vec::new() } else { view.segments(tree, &ids).await? }.into_iter();
-    for piece in pieces {
-        let blob = match piece {
-            Piece::Inline(bytes) => Some(BytesBlob::shared(bytes)),
-            Piece::Stored(slice) => segments.next().map(|segment| slice.of(&*segment)).transpose()?,
-        };
-        call.reply_attachments.borrow_mut().extend(blob);
+/// The checked contents of the pieces. `as_bytes` is for a caller that would read a Blob at once, and saves it that.
+async fn load(view: &View, tree: TreeId, pieces: Vec<Piece>, as_bytes: bool) -> Result<Vec<Rc<dyn Blob>>> {
+    let stretches: Vec<_> = pieces
+        .iter()
+        .filter_map(|piece| if let Piece::Stored(stretch) = piece { Some(stretch) } else { None })
+        .collect();
+    let ids: Vec<_> = stretches.iter().map(|stretch| stretch.span.segment).collect();
+    let segments = if ids.is_empty() { Vec::new() } else { view.segments(tree, &ids).await? };
+    // All start to load now, so that the browser reads the later ones while the earlier ones are checked.
+    let mut spans = Vec::new();
+    for (stretch, segment) in stretches.iter().zip(segments) {
+        let stored = stretch.span.of(&*segment)?;
+        spans.push((stored.load(), stored));
     }
-    Ok(())
+    let (mut spans, mut blobs) = (spans.into_iter(), Vec::new());
+    for piece in pieces {
+        match piece {
+            Piece::Inline(bytes) => blobs.push(BytesBlob::shared(bytes)),
+            Piece::Stored(stretch) => {
+                let Some((loading, stored)) = spans.next() else { break };
+                let loaded = loading.await?;
+                stretch.check(view, &*loaded).await?;
+                blobs.push(if as_bytes { loaded } else { stored }.slice(stretch.wanted));
+            }
+        }
+    }
+    Ok(blobs)
 }
