@@ -1,6 +1,7 @@
 //! The backend on files, for Node. `pkg/src/engine/node/disk.ts` passes each call on to LevelDB.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use js_sys::{Array, Promise, Uint8Array};
@@ -17,6 +18,10 @@ extern "C" {
     /// Its lists of ranges and of records are flat: start and end, or key and value, in turn.
     pub type Disk;
 
+    /// `listener` gets a message each time that damaged files have been replaced by what could be read of them.
+    #[wasm_bindgen(method, js_name = onDamage)]
+    fn on_damage(this: &Disk, listener: JsValue);
+
     #[wasm_bindgen(method, js_name = open)]
     fn connect(this: &Disk) -> Promise;
 
@@ -31,6 +36,14 @@ extern "C" {
 
     #[wasm_bindgen(method, js_name = write)]
     fn store(this: &Disk, deletes: &Array, puts: &Array, adds: &Array, vacant: &Array, is_strict: bool) -> Promise;
+}
+
+impl Disk {
+    /// Tells `report` of damage that the disk finds in its files, whether or not any data was lost to it.
+    pub fn report_damage(&self, report: Rc<dyn Fn(Error)>) {
+        let listener = move |message: String| report(Error::new(Code::DataCorruption, message));
+        self.on_damage(Closure::<dyn FnMut(String)>::new(listener).into_js_value());
+    }
 }
 
 fn copies(all: &mut dyn Iterator<Item = &Vec<u8>>) -> Array {

@@ -46,8 +46,14 @@ impl Engine {
     pub fn new(name: &str, options: &[u8], secret: JsValue, report: Function, disk: Option<Disk>) -> Engine {
         let mut encryption = None;
         let engine = Options::parse(name, options).map(|options| {
+            let report = Rc::new(move |error| {
+                let _ = report.call1(&JsValue::UNDEFINED, &Uint8Array::from(&reply_bytes(Err(error))[..]));
+            });
             let (backend, sharing): (Rc<dyn Backend>, _) = match (options.storage, disk) {
-                (_, Some(disk)) => (Rc::new(disk), Sharing::Sole),
+                (_, Some(disk)) => {
+                    disk.report_damage(report.clone());
+                    (Rc::new(disk), Sharing::Sole)
+                }
                 (Storage::Memory, _) => (Rc::new(MemoryBackend::default()), Sharing::Sole),
                 _ => {
                     let tabs = BrowserTabs::new(indexeddb::qualified_name(name));
@@ -57,9 +63,6 @@ impl Engine {
             let secret = (!secret.is_undefined()).then(|| WebSecret::shared(secret));
             let backend = encryption.insert(Rc::new(Encryption::new(backend, secret))).clone();
             let engine = command::Engine::new(options, BrowserHost::shared(), backend, sharing);
-            let report = Rc::new(move |error| {
-                let _ = report.call1(&JsValue::UNDEFINED, &Uint8Array::from(&reply_bytes(Err(error))[..]));
-            });
             engine.on_outdated_write(report.clone());
             engine.on_event(move |event: Event| report(event.error));
             engine

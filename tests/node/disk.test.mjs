@@ -201,7 +201,7 @@ test('databases are listed and deleted, open or not, and nothing else in the fol
   assert.deepEqual(fs.readdirSync(path), ['notes.txt']);
 });
 
-test('a bad path or a damaged folder is an error that names it, and loses nothing', async (t) => {
+test('a bad path or a damaged folder is reported by name, and loses nothing', async (t) => {
   const { folder, path, shop } = scratch(t);
   fs.writeFileSync(join(folder, 'file'), 'text');
   await assert.rejects(shop({ path: join(folder, 'file') }).ready(), /could not open '.*file' \(EEXIST/);
@@ -211,9 +211,9 @@ test('a bad path or a damaged folder is an error that names it, and loses nothin
   const first = shop();
   await first.collection('c').insertOne({});
   await first.close();
-  fs.renameSync(join(path, 'records/CURRENT'), join(folder, 'CURRENT'));
+  fs.rmSync(join(path, 'records/CURRENT'));
   const db = shop();
-  await assert.rejects(db.ready(), { name: 'MongoDataCorruptionError', message: /CURRENT/ });
-  fs.renameSync(join(folder, 'CURRENT'), join(path, 'records/CURRENT'));
+  const reported = new Promise((resolve) => db.once('error', resolve));
   assert.equal(await db.collection('c').countDocuments(), 1);
+  assert.match(String(await reported), /^MongoDataCorruptionError: .*shop\.satchel.*CURRENT/);
 });

@@ -2,7 +2,7 @@
 
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { holdsDatabase, SUFFIX } from '../engine/node/level.js';
+import { holdsDatabase, SUFFIX } from '../engine/node/folder.js';
 import { type Db, deleteDatabase, MongoKeyRequiredError, open } from '../entries/node.js';
 import { type Invocation, UsageError } from './command.js';
 import type { Terminal } from './terminal.js';

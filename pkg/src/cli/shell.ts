@@ -8,7 +8,7 @@ import { addAbortSignal } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 /// <reference types="node" />
-import { SUFFIX } from '../engine/node/level.js';
+import { SUFFIX } from '../engine/node/folder.js';
 import { type Db, listDatabases, open } from '../entries/node.js';
 import { describe } from '../shell/error.js';
 import { Interrupted, isUnfinished, Shell, type ShellError } from '../shell/index.js';

@@ -198,7 +198,9 @@ impl Encryption {
         if records.is_empty() {
             return Ok(records);
         }
-        let look_encrypted = records.iter().any(|(_, bytes)| bytes.starts_with(&HEADER));
+        // An empty record stands for one that was lost, and gives no reason to doubt the secret.
+        let look_encrypted = records.iter().any(|(_, bytes)| bytes.starts_with(&HEADER))
+            || (self.secret.borrow().is_some() && records.iter().all(|(_, bytes)| bytes.is_empty()));
         let Some(data_key) = self.key_for_reading(look_encrypted).await? else { return Ok(records) };
         let running: Vec<_> = records.iter().map(|(key, sealed)| decrypt(&data_key, key, sealed)).collect();
         for ((_, bytes), plain) in records.iter_mut().zip(running) {

@@ -3,9 +3,9 @@
 import type { Disk } from '../platform.js';
 import type { Attachment } from '../transport.js';
 import { bytesOf } from '../transport.js';
-import { Folder, fault, type Level, WRITE_BUFFER_BYTES } from './level.js';
-
-type Operation = { type: 'del'; key: Uint8Array } | { type: 'put'; key: Uint8Array; value: Uint8Array };
+import { codeOf, fault, type Level, storageFault, WRITE_BUFFER_BYTES } from './level.js';
+import { type Operation, Records } from './records.js';
+import type { KeyRange } from './table-check.js';
 
 /** More than LevelDB adds in memory to one record, and to all of a batch. */
 const RECORD_OVERHEAD = 256;
@@ -17,6 +17,8 @@ function pairs<Second>(flat: (Uint8Array | Second)[]): [Uint8Array, Second][] {
   return Array.from({ length: flat.length / 2 }, (_, i) => [flat[2 * i] as Uint8Array, flat[2 * i + 1] as Second]);
 }
 
+const only = (key: Uint8Array): KeyRange => [key, key];
+
 /** LevelDB leaves a full log file without syncing it, and a power cut could then keep later writes but not these. */
 function mayEndLog(level: Level, operations: Operation[]): boolean {
   let bytes = Number(level.getProperty('leveldb.approximate-memory-usage')) + BATCH_OVERHEAD;
@@ -25,15 +27,21 @@ function mayEndLog(level: Level, operations: Operation[]): boolean {
 }
 
 /** LevelDB frees deleted records only when later writes happen to make it compact that range. */
-async function giveSpaceBack(level: Level, deleted: Uint8Array[][]): Promise<void> {
+async function giveSpaceBack({ level, tables }: Records, deleted: KeyRange[]): Promise<void> {
   for (const [start, end] of deleted) {
-    if ((await level.approximateSize(start, end)) >= WORTH_COMPACTING_BYTES) await level.compactRange(start, end);
+    if ((await level.approximateSize(start, end)) < WORTH_COMPACTING_BYTES) continue;
+    await tables.checkTables(({ smallest, largest }) => smallest.compare(end) <= 0 && largest.compare(start) >= 0);
+    if (!tables.fault) await level.compactRange(start, end);
   }
 }
 
 export class LevelDisk implements Disk {
-  isOpen = false;
-  private folder: Folder | undefined;
+  private records: Records | undefined;
+  /** Cleared by a failure that only opening again gets past. */
+  private isUsable = false;
+  /** Set when damage has shown while it was open, so that the next opening checks every file. */
+  private isSuspect = false;
+  private report = (_: string): void => {};
   /** The end of the latest call that changes something. As in IndexedDB, every later call waits for it. */
   private latest: Promise<unknown> = Promise.resolve();
 
@@ -48,33 +56,59 @@ export class LevelDisk implements Disk {
     return done;
   }
 
-  private async use<T>(action: 'read' | 'write', job: (level: Level) => Promise<T>): Promise<T> {
-    if (!this.isOpen || !this.folder) throw fault(new Error('it is closed'), 'write', this.path);
+  get isOpen(): boolean {
+    return this.isUsable;
+  }
+
+  onDamage(listener: (message: string) => void): void {
+    this.report = listener;
+  }
+
+  /** `ranges` are the keys that `job` reads, with both ends included. */
+  private async use<T>(
+    action: 'read' | 'write',
+    ranges: KeyRange[],
+    job: (records: Records) => Promise<T>,
+  ): Promise<T> {
+    const { records } = this;
+    if (!this.isUsable || !records) throw fault(new Error('it is closed'), 'write', this.path);
     try {
-      return await job(this.folder.records);
+      if (!records.tables.isDone) await records.tables.checkRanges(ranges);
+      if (records.tables.fault) throw new Error(records.tables.fault);
+      return await job(records);
     } catch (error) {
-      // A failed write may leave half a record in the log. Only opening again gets past it safely.
-      if (action === 'write') this.isOpen = false;
-      throw fault(error, action, this.path);
+      const isDamage = records.tables.fault !== undefined || codeOf(error) === 'LEVEL_CORRUPTION';
+      // A failed write may leave half a record in the log. Only opening again gets past that safely, or past damage.
+      if (records === this.records && (isDamage || action === 'write')) this.isUsable = false;
+      if (!isDamage) throw fault(error, action, this.path);
+      this.isSuspect = true;
+      throw storageFault('StorageDisconnected', `'${this.path}' must be checked (${(error as Error).message})`);
     }
   }
 
   private async disconnect(): Promise<void> {
-    this.isOpen = false;
+    const { records } = this;
+    const wasUsable = this.isUsable;
+    [this.records, this.isUsable] = [undefined, false];
     await this.compacting;
-    await this.folder?.close();
-    this.folder = undefined;
+    // It fails on a full disk, and then the high-water mark only stays where it is.
+    if (wasUsable) await records?.sync().catch(() => {});
+    await records?.close();
   }
 
   open(): Promise<void> {
     return this.inTurn(async () => {
       try {
         await this.disconnect();
-        this.folder = await Folder.open(this.path);
+        this.records = await Records.open(this.path, this.isSuspect, (message) => {
+          // An event is easily missed, and the copy of the damaged files stays until somebody deletes it.
+          process.emitWarning(message, 'MongoDataCorruptionError');
+          this.report(message);
+        });
       } catch (error) {
         throw fault(error, 'open', this.path);
       }
-      this.isOpen = true;
+      [this.isUsable, this.isSuspect] = [true, false];
     });
   }
 
@@ -84,12 +118,12 @@ export class LevelDisk implements Disk {
 
   async read(keys: Uint8Array[]): Promise<(Uint8Array | undefined)[]> {
     await this.latest;
-    return this.use('read', (level) => level.getMany(keys, { fillCache: false }));
+    return this.use('read', keys.map(only), ({ level }) => level.getMany(keys, { fillCache: false }));
   }
 
   async scan([gte, lt]: Uint8Array[]): Promise<Uint8Array[]> {
     await this.latest;
-    return this.use('read', async (level) => (await level.iterator({ gte, lt }).all()).flat());
+    return this.use('read', [[gte, lt]], async ({ level }) => (await level.iterator({ gte, lt }).all()).flat());
   }
 
   /** Says whether the batch passed its fence. One that did not stores nothing. */
@@ -101,18 +135,21 @@ export class LevelDisk implements Disk {
         value: await bytesOf(value),
       });
       const written = await Promise.all(pairs([...puts, ...adds]).map(put));
-      return this.use('write', async (level) => {
+      const added = pairs(adds).map(([key, value]) => ({ key, value }));
+      const ranges = [...added.map(({ key }) => only(key)), ...pairs(vacant), ...pairs(deletes)];
+      return this.use('write', ranges, async (records) => {
+        const { level } = records;
         const keysIn = ([gte, lt]: Uint8Array[]) => level.keys({ gte, lt }).all();
         const [taken, rivals, ...deleted] = await Promise.all([
-          level.hasMany(pairs(adds).map(([key]) => key)),
+          level.hasMany(added.map(({ key }) => key)),
           vacant.length > 0 ? keysIn(vacant) : [],
           ...pairs(deletes).map(keysIn),
         ]);
         if (taken.includes(true) || rivals.length > 0) return false;
         const operations = [...deleted.flat().map((key): Operation => ({ type: 'del', key })), ...written];
-        await level.batch(operations, { sync: isStrict || mayEndLog(level, operations) });
+        await records.write(operations, added, isStrict || mayEndLog(level, operations));
         if (deletes.length > 0) {
-          this.compacting = this.compacting.then(() => giveSpaceBack(level, pairs(deletes))).catch(() => {});
+          this.compacting = this.compacting.then(() => giveSpaceBack(records, pairs(deletes))).catch(() => {});
         }
         return true;
       });

@@ -5,7 +5,7 @@ import type { Files } from '../platform.js';
 import type { FileReader } from '../supplied.js';
 import type { EngineWorker } from '../worker/client.js';
 import { LevelDisk } from './disk.js';
-import { holdsDatabase, namesIn, pathOf, removeFolder } from './level.js';
+import { holdsDatabase, namesIn, pathOf, removeFolder } from './folder.js';
 import { builtin, packageBase } from './modules.js';
 
 export const files: Files = {
