@@ -98,10 +98,10 @@ export class Sync extends Subscribable<SyncStatus> {
       this.update(this.stored, { ...this.report, trouble: 'error', error: messageOf(error) });
     cleanups.add(halt);
     globalThis.addEventListener?.('online', retry);
-    let client: string | undefined;
-    while (!client && !signal.aborted) {
+    let lockName: string | undefined;
+    while (!lockName && !signal.aborted) {
       try {
-        client = await this.switchOn(collections);
+        lockName = await this.switchOn(collections);
       } catch (error) {
         fail(error);
         if (this.caller.connection.isClosed || (error as Document).codeName === 'InvalidNamespace')
@@ -117,14 +117,14 @@ export class Sync extends Subscribable<SyncStatus> {
         // The browser has cleared the database.
         if (!state.client) this.switchOn(collections).catch(fail);
       }, fail);
-      await this.tabs.run(`satcheldb-sync:${client}`, signal);
+      await this.tabs.run(`satcheldb-sync:${lockName}`, signal);
       unsubscribe();
     }
     cleanups.delete(halt);
     globalThis.removeEventListener?.('online', retry);
   }
 
-  /** Gives the client id. */
+  /** Gives a name that the tabs on this database have in common. */
   private async switchOn(collections: string[]): Promise<string> {
     await this.caller.run({ setSynced: true, collections });
     for (const chunks of collections.filter(filesOf)) {
@@ -136,7 +136,9 @@ export class Sync extends Subscribable<SyncStatus> {
           if (!['IndexOptionsConflict', 'IndexKeySpecsConflict'].includes(error.codeName)) throw error;
         });
     }
-    return (await this.caller.run({ syncState: 1 })).client;
+    const { client, engine } = await this.caller.run({ syncState: 1 });
+    // A folder and its copy have the same client id, and each must talk to the server for itself.
+    return engine ?? client;
   }
 
   private update(stored: StoredState | undefined, report: Report): void {

@@ -44,6 +44,8 @@ export interface RejectedWrite {
 /** The engine's answer to `syncState`. */
 export interface StoredState {
   client: string;
+  /** The id of the engine, if no other can reach its storage. */
+  engine?: string;
   user?: string;
   checkpoint?: string | null;
   /** Whether a snapshot of all the collections has ever been completed. */

@@ -82,6 +82,9 @@ pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
     call.allow(&[])?;
     let (confirmed, mut reply) = (outbox::confirmed(view).await?, Writer::new());
     reply.extend(stored_state(view).await?.as_doc()).field("version", view.sequence(SYNC_STATE));
+    if !call.engine.store.is_shared() {
+        reply.field("engine", format!("{:x}", call.engine.id).as_str());
+    }
     reply.field("confirmed", confirmed).field("pending", outbox::latest(view).saturating_sub(confirmed));
     reply.field("rejected", view.count(REJECTED)).field("downloads", view.count(DOWNLOADS)).begin_array("collections");
     for collection in call.engine.catalog.all(view).await?.iter().filter(|collection| collection.is_synced) {
