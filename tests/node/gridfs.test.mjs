@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { GridFSBucket, ObjectId } from 'satcheldb';
 import { freshDb, randomFrom } from './support.mjs';
 
@@ -144,4 +145,18 @@ test('deleteByName looks for the revisions inside its session', async (t) => {
     }),
   );
   assert.deepEqual(await bucket.find().toArray(), []);
+});
+
+test('a download never joins the halves of two files that had one id', async (t) => {
+  const bucket = new GridFSBucket(freshDb(t));
+  await bucket.upload('old', new Uint8Array(9 * MB).fill(1), { id: 1 });
+  const reader = bucket.openDownloadStream(1).getReader();
+  await reader.read();
+  await sleep(2);
+  await bucket.delete(1);
+  await bucket.upload('new', new Uint8Array(9 * MB).fill(2), { id: 1 });
+  const readOn = async () => {
+    for (let part = await reader.read(); !part.done; part = await reader.read()) assert.equal(part.value[0], 1);
+  };
+  await assert.rejects(readOn, { code: 'ENOENT' });
 });

@@ -25,6 +25,8 @@ export class Download {
   private readonly options: DownloadOptions;
   /** Where the next read starts; undefined after the last. */
   private next: number | undefined;
+  /** Tells the file that is being read from another with the same id. */
+  private upload: string | undefined;
 
   constructor(
     parent: Caller,
@@ -50,6 +52,10 @@ export class Download {
     } catch (error) {
       throw this.translated(error);
     }
+    // Another file may have taken the id since the last stretch, and the two must not be joined.
+    const upload = `${Number(reply.file.uploadDate)} ${reply.file.length}`;
+    this.upload ??= upload;
+    if (upload !== this.upload) throw fileNotFound(this.which.id);
     for (const piece of received) pieces.push(piece);
     // By id from now on, in case a newer file takes the name meanwhile.
     this.which = { id: reply.file._id };
