@@ -251,3 +251,37 @@ test('an app with migrations and declared indexes can repair', async (t) => {
     assert.deepEqual(await idsIn(db), [1, 2, 3, 4]);
   });
 });
+
+test('a handle with migrations and declared collections can read what is left, and repair it', async (t) => {
+  const options = {
+    path: scratchFolder(t),
+    migrations: { 1() {} },
+    collections: { c: { indexes: [{ key: { a: 1 } }] } },
+  };
+  await using(options, async (db) => {
+    for (const document of numbered(10)) await db.collection('c').insertOne(document);
+  });
+  const log = logIn(options.path);
+  flip(log, fs.statSync(log).size - 600);
+  await using(options, async (db) => {
+    await assert.rejects(db.collection('c').find().toArray(), DAMAGE);
+    const rest = await db.collection('c').find({}, { allowPartialResults: true, batchSize: 2 }).toArray();
+    assert.equal(rest.length, 9);
+    await db.command({ repairDatabase: 1 });
+    assert.deepEqual(await db.collection('c').find().toArray(), rest);
+  });
+});
+
+test("on macOS, a strict write also empties the drive's cache", async (t) => {
+  await using({ path: scratchFolder(t) }, async (db) => {
+    await db.collection('c').insertOne({});
+    const handle = await fs.promises.open(import.meta.filename);
+    const { mock } = t.mock.method(Object.getPrototypeOf(handle), 'sync');
+    await handle.close();
+    t.mock.property(process, 'platform', 'darwin');
+    await db.collection('c').insertOne({}, { writeConcern: { j: false } });
+    assert.equal(mock.callCount(), 0);
+    await db.collection('c').insertOne({});
+    assert.equal(mock.callCount(), 1);
+  });
+});

@@ -1,6 +1,7 @@
 // Holds a handle's commands back until its migrations have run and its collections exist, so that no write can slip
 // past a unique index; names the code's version in each of them; and tells the handle when newer code has moved on.
 
+import { DEFAULT_DECODING, decode } from '../bson/decode.js';
 import { withFields } from '../bson/encode.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
@@ -18,6 +19,14 @@ export interface SchemaOptions {
 
 /** After these, the database may be an empty one. */
 const MAY_BE_CLEARED = ['StorageCleared', 'StorageDisconnected'];
+
+/** The commands by which `find` and `dump` read what is left of a damaged database. */
+const RESCUE_READS = ['find', 'getMore', 'killCursors', 'listCollections', 'listIndexes', 'abortTransaction'];
+
+/** Whether one of those may go on after the gate has failed. A `find` must have asked for whatever can be had. */
+const isRescue = (command: Uint8Array, failure: MongoServerError): boolean =>
+  ((failure.cause ?? failure) as MongoServerError).codeName === 'DataCorruption' &&
+  (!isCommand(command, 'find') || decode(command, DEFAULT_DECODING).allowPartialResults === true);
 
 export function connectionWithSchema(
   name: string,
@@ -61,7 +70,14 @@ export function connectionWithSchema(
       // In a damaged database, the gate cannot open before this has run.
       if (!gate.target && isCommand(command, 'repairDatabase')) return execute(command, attachments);
       if (migrator && !gate.target) migrator.hasHeldCall = true;
-      return gate.execute(command, attachments);
+      if (gate.target || !RESCUE_READS.some((name) => isCommand(command, name)))
+        return gate.execute(command, attachments);
+      const copy = command.slice();
+      return Promise.resolve(gate.execute(copy)).catch((error) => {
+        if (!isRescue(copy, error)) throw error;
+        const reply = execute(copy);
+        return reply instanceof Uint8Array ? reply.slice() : reply;
+      });
     },
     changeSecret: engine.changeSecret,
     onFault: (listener) =>

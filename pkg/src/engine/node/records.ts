@@ -16,6 +16,12 @@ export type Operation = { type: 'del'; key: Uint8Array } | ({ type: 'put' } & St
 /** Tables of up to this size in all are checked whole on opening, which takes a few milliseconds. */
 const SMALL_DATABASE_BYTES = 4 * 1024 * 1024;
 
+/** On macOS, LevelDB's `fsync` leaves the data in the drive's cache. Node's, on any file, has the drive store it all. */
+async function emptyDriveCache(folder: string): Promise<void> {
+  const file = await builtin('node:fs/promises').open(builtin('node:path').join(folder, 'CURRENT'));
+  await file.sync().finally(() => file.close());
+}
+
 /** No record has this key. */
 const UNUSED_KEY = Uint8Array.of(0);
 
@@ -158,6 +164,7 @@ export class Records {
   async write(operations: Operation[], added: Stored[], sync: boolean): Promise<void> {
     if (operations.length === 0) return;
     await this.level.batch(operations, { sync });
+    if (sync && process.platform === 'darwin') await emptyDriveCache(this.level.location);
     this.written.sequence += operations.length;
     this.written.revision = Math.max(this.written.revision, revisionOf(added[0]?.key ?? UNUSED_KEY));
     this.isUnsynced = !sync;
