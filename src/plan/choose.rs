@@ -230,7 +230,7 @@ fn sort_direction(index: &Index, bounds: &Bounds, query: &Query) -> Option<bool>
     for (path, descending) in &sort.fields {
         let position = index.pattern.fields.iter().position(|field| field.path == *path)?;
         // A document sorts by the least of all its keys, but a range may hold any one of them.
-        let kind = Some(index.pattern.fields[position].kind).filter(|_| index.multikey >> position & 1 == 0)?;
+        let kind = (index.multikey >> position & 1 == 0).then_some(index.pattern.fields[position].kind)?;
         if kind == KeyKind::Hashed {
             return None;
         } else if position >= bounds.pinned {

@@ -324,7 +324,7 @@ impl Page {
             if previous.is_some_and(|previous| crate::bytes::compare(previous, key).is_ge()) {
                 return None;
             }
-            previous = Some(key).filter(|_| kind == Kind::Leaf || offset > 0);
+            previous = (kind == Kind::Leaf || offset > 0).then_some(key);
             match kind {
                 Kind::Leaf => {
                     reader.counted()?;

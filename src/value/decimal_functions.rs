@@ -104,7 +104,7 @@ fn ln(x: &Wide) -> Option<Wide> {
 
 /// The sine of `x` plus so many right angles.
 fn sin(x: &Wide, right_angles: i32) -> Option<Wide> {
-    let pi = Some(constant(PI)).filter(|_| x.magnitude() < 50)?;
+    let pi = (x.magnitude() < 50).then(|| constant(PI))?;
     let angle = x.plus(&pi.times(&Wide::new(false, 5 * right_angles as u128, -1))).remainder(&pi.times(&whole(2)));
     let angle = angle.rounded(WORKING);
     Some(series(angle.clone(), &multiply(&angle, &angle), |n| (-1, 2 * n * (2 * n + 1))))

@@ -307,7 +307,7 @@ impl Transaction {
             (_, Some(written)) => {
                 let size = |written: &Written| 128 + written.new.as_ref().map_or(0, |new| new.as_doc().bytes().len());
                 let bytes = written.iter().map(size).sum();
-                (Some(Step::Documents(written)).filter(|_| bytes > 0), bytes)
+                ((bytes > 0).then_some(Step::Documents(written)), bytes)
             }
             (Handler::Write(write), None) if draft.edits() != edits_before && !self.is_migration => {
                 (Some(Step::Command { write, request, now, saw }), 0)

@@ -26,8 +26,7 @@ fn value(rng: &mut Rng, depth: u32, arrays: bool) -> Json {
 }
 
 fn document(rng: &mut Rng, depth: u32, arrays: bool) -> Json {
-    let fields =
-        ["a", "b"].into_iter().filter_map(|name| Some((name, value(rng, depth, arrays))).filter(|_| rng.u8(..4) > 0));
+    let fields = ["a", "b"].into_iter().filter_map(|name| (rng.u8(..4) > 0).then(|| (name, value(rng, depth, arrays))));
     fields.collect()
 }
 
