@@ -15,10 +15,19 @@ pub struct Context {
     pub variables: Option<Rc<DocBuf>>,
     /// Whether a constant expression fails only once it is evaluated for a document, as in a pipeline update.
     pub defers_errors: bool,
+    /// Whether the source is a stored definition, such as a validator, which was checked when it was made.
+    pub is_stored: bool,
 }
 
 impl Context {
     pub fn new(host: Rc<dyn Host>) -> Self {
-        Context { now: host.now(), host, collation: Collation::BINARY, variables: None, defers_errors: false }
+        Context {
+            now: host.now(),
+            host,
+            collation: Collation::BINARY,
+            variables: None,
+            defers_errors: false,
+            is_stored: false,
+        }
     }
 }

@@ -104,9 +104,9 @@ impl Collection {
     pub(super) fn decode(database: &Rc<str>, name: &str, entry: &[u8], context: &Context) -> Result<Collection> {
         let entry = Fields::new(Doc::checked(entry)?, "collection");
         let number = |fields: Fields, name| fields.need(name, Fields::integer).map(|number| number as u32);
-        // A stored specification names its collation unless that is binary. Errors are deferred because a validator
-        // that an older release accepted may hold a constant that now fails, and that must not lock the data away.
-        let context = Context { collation: Collation::BINARY, defers_errors: true, ..context.clone() };
+        // A stored specification names its collation unless that is binary. Errors are deferred because what an older
+        // release accepted may hold a constant or a pattern that now fails, and that must not lock the data away.
+        let context = Context { collation: Collation::BINARY, defers_errors: true, is_stored: true, ..context.clone() };
         let mut indexes = Vec::new();
         for index in entry.need("indexes", Fields::docs)? {
             let index = Fields::new(index, "index");

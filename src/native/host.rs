@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::rc::Rc;
 
 use futures_channel::oneshot;
@@ -11,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::task::LocalSpawnExt;
 
-use crate::host::{Host, HostRegex};
+use crate::host::Host;
 
 /// 2027-01-01T00:00:00Z.
 const START: i64 = 1_798_761_600_000;
@@ -85,10 +84,6 @@ impl Host for SimulatedHost {
         self.random.borrow_mut().u64(..)
     }
 
-    fn regex(&self, source: &str, flags: &str) -> Result<Box<dyn HostRegex>, String> {
-        Ok(Box::new(regress::Regex::with_flags(source, flags).map_err(|error| error.text)?))
-    }
-
     fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32> {
         let range = (jiff::Timestamp::MIN.as_millisecond(), jiff::Timestamp::MAX.as_millisecond());
         let instant = jiff::Timestamp::from_millisecond(unix_millis.clamp(range.0, range.1)).ok()?;
@@ -110,15 +105,5 @@ impl Host for SimulatedHost {
 
     fn next_task(&self) -> LocalBoxFuture<'static, ()> {
         self.sleep(0.0)
-    }
-}
-
-impl HostRegex for regress::Regex {
-    fn is_match(&self, text: &str) -> bool {
-        self.find(text).is_some()
-    }
-
-    fn captures(&self, text: &str, from: usize) -> Option<Vec<Option<Range<usize>>>> {
-        Some(self.find_from(text, from).next()?.groups().collect())
     }
 }

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::traverse::{Found, Reached, Search, descend};
+use super::traverse::{Found, Reached, Search, descend, try_any, try_position};
 use super::{Filter, GeoTest, ValueSet};
+use crate::error::Result;
 use crate::regex::Regex;
 use crate::value::{Collation, Doc, DocBuf, Element, Number, Path, Type, Value, ValueBuf, compare, rank};
 
@@ -107,11 +108,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub(super) fn accepts(&self, value: Value) -> bool {
+    fn accepts(&self, value: Value) -> Result<bool> {
         match value {
             Value::String(text) | Value::Symbol(text) => self.regex.is_match(text),
-            Value::Regex { .. } => value.is_identical(&self.source.value()),
-            _ => false,
+            Value::Regex { .. } => Ok(value.is_identical(&self.source.value())),
+            _ => Ok(false),
         }
     }
 }
@@ -218,31 +219,32 @@ impl Condition {
         }
     }
 
+    /// Only a regular expression can make it fail.
     #[inline]
-    pub fn matches(&self, doc: Doc) -> bool {
+    pub fn matches(&self, doc: Doc) -> Result<bool> {
         match descend(doc, self.path.parts()) {
             Reached::Value(element) => self.accepts(element),
-            Reached::Missing => self.accepts_missing(),
+            Reached::Missing => Ok(self.accepts_missing()),
             Reached::Array(array, rest) => {
                 let accepts = &mut |value| self.accepts_found(value);
-                Search { expand: !self.test.is_of_array(), accepts }.in_array(array, rest).is_some()
+                Ok(Search { expand: !self.test.is_of_array(), accepts }.in_array(array, rest)?.is_some())
             }
         }
     }
 
     /// The position of the array item that makes the condition match.
-    pub fn position(&self, doc: Doc) -> Option<usize> {
+    pub fn position(&self, doc: Doc) -> Result<Option<usize>> {
         let mut item = None;
         let accepts = &mut |value: Option<Element>| {
-            item = value.and_then(|array| self.matching_item(array));
+            item = value.map_or(Ok(None), |array| self.matching_item(array))?;
             self.accepts_found(value)
         };
-        let Found(outer) = Search { expand: !self.test.is_of_array(), accepts }.in_doc(doc, self.path.parts())?;
-        outer.or(item)
+        let found = Search { expand: !self.test.is_of_array(), accepts }.in_doc(doc, self.path.parts())?;
+        Ok(found.and_then(|Found(outer)| outer.or(item)))
     }
 
-    fn accepts_found(&self, value: Option<Element>) -> bool {
-        value.map_or_else(|| self.accepts_missing(), |element| self.accepts(element))
+    fn accepts_found(&self, value: Option<Element>) -> Result<bool> {
+        value.map_or_else(|| Ok(self.accepts_missing()), |element| self.accepts(element))
     }
 
     /// A missing value compares as null does.
@@ -257,43 +259,43 @@ impl Condition {
     }
 
     #[inline]
-    pub(super) fn accepts(&self, element: Element) -> bool {
+    pub(super) fn accepts(&self, element: Element) -> Result<bool> {
         let Test::Compare(comparison, operand) = &self.test else { return self.accepts_otherwise(element) };
         let expected = operand.value.element();
         if (*comparison, element.kind, expected.kind, self.collation)
             == (Comparison::Eq, Type::String, Type::String, Collation::BINARY)
         {
-            return crate::bytes::same(element.payload(), expected.payload());
+            return Ok(crate::bytes::same(element.payload(), expected.payload()));
         }
-        operand.order_of(element, self.collation).is_some_and(|order| comparison.passes(order))
+        Ok(operand.order_of(element, self.collation).is_some_and(|order| comparison.passes(order)))
     }
 
-    fn accepts_otherwise(&self, element: Element) -> bool {
+    fn accepts_otherwise(&self, element: Element) -> Result<bool> {
         let value = element.value();
-        match &self.test {
-            Test::Compare(..) => self.accepts(element),
-            Test::In(list) => list.values.contains(value) || list.patterns.iter().any(|regex| regex.accepts(value)),
+        Ok(match &self.test {
+            Test::Compare(..) => self.accepts(element)?,
+            Test::In(list) => list.values.contains(value) || try_any(&list.patterns, |regex| regex.accepts(value))?,
             Test::Exists => true,
             Test::Type(types) => types.contains(element.kind),
             Test::Size(size) => value.as_array().is_some_and(|items| items.iter().count() == *size),
             Test::Mod { divisor, remainder } => (value.as_number().and_then(Number::to_truncated_i64))
                 .is_some_and(|whole| whole.wrapping_rem(*divisor) == *remainder),
-            Test::Regex(pattern) => pattern.accepts(value),
+            Test::Regex(pattern) => pattern.accepts(value)?,
             Test::Bits(bits) => bits.accepts(value),
             Test::Geo(test) => test.accepts(element),
-            Test::ItemFields(_) | Test::ItemValue(_) => self.matching_item(element).is_some(),
-        }
+            Test::ItemFields(_) | Test::ItemValue(_) => self.matching_item(element)?.is_some(),
+        })
     }
 
     /// The first item of `array` that `$elemMatch` takes.
-    fn matching_item(&self, array: Element) -> Option<usize> {
-        let mut items = array.value().as_array()?.iter();
+    fn matching_item(&self, array: Element) -> Result<Option<usize>> {
+        let Some(items) = array.value().as_array() else { return Ok(None) };
         match &self.test {
             Test::ItemFields(filter) => {
-                items.position(|item| item.children().is_some_and(|fields| filter.matches_item(fields)))
+                try_position(items, |item| item.children().map_or(Ok(false), |fields| filter.matches(fields)))
             }
-            Test::ItemValue(filter) => items.position(|item| filter.accepts(item)),
-            _ => None,
+            Test::ItemValue(filter) => try_position(items, |item| filter.accepts(item)),
+            _ => Ok(None),
         }
     }
 }

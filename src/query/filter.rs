@@ -5,6 +5,7 @@
 
 use std::rc::Rc;
 
+use super::traverse::try_any;
 use super::{Condition, GeoTest, Near, Schema, Test, TextQuery};
 use crate::bail;
 use crate::error::Result;
@@ -101,7 +102,7 @@ impl Filter {
         found
     }
 
-    /// Only `$expr`, `$text` and running out of time can fail.
+    /// Only `$expr`, `$text`, a regular expression and running out of time can fail.
     #[inline]
     pub fn matches(&self, doc: Doc) -> Result<bool> {
         self.matches_with(doc, &Meta::NONE)
@@ -109,7 +110,7 @@ impl Filter {
 
     pub fn matches_with(&self, doc: Doc, meta: &Meta) -> Result<bool> {
         Ok(match self {
-            Filter::Field(condition) => condition.matches(doc),
+            Filter::Field(condition) => condition.matches(doc)?,
             Filter::And(children) | Filter::Or(children) => {
                 let decisive = matches!(self, Filter::Or(_));
                 for child in children {
@@ -124,60 +125,46 @@ impl Filter {
             }
             Filter::Not(inner) => !inner.matches_with(doc, meta)?,
             Filter::Expr(expr) => expr.is_true(doc, meta)?,
-            Filter::Schema(schema) => schema.accepts(doc.into()),
+            Filter::Schema(schema) => schema.accepts(doc.into())?,
             Filter::Text(text) => text.matches(doc)?,
             Filter::Sample(rate, host) => ((host.random() >> 11) as f64) < rate * (1u64 << 53) as f64,
         })
     }
 
-    /// [`Filter::matches`] inside `$elemMatch`, which holds nothing that can fail, and has no way to report a timeout.
-    pub(super) fn matches_item(&self, fields: Doc) -> bool {
-        match self {
-            Filter::Field(condition) => condition.matches(fields),
-            Filter::And(children) => children.iter().all(|child| child.matches_item(fields)),
-            Filter::Or(children) => children.iter().any(|child| child.matches_item(fields)),
-            Filter::Not(inner) => !inner.matches_item(fields),
-            Filter::Schema(schema) => schema.accepts(fields.into()),
-            Filter::Expr(_) | Filter::Text(_) | Filter::Sample(..) => false,
-        }
-    }
-
     /// Applies the tests to one value, whatever their paths, without looking into its items.
-    pub(super) fn accepts(&self, value: Element) -> bool {
-        match self {
-            Filter::Field(condition) => condition.accepts(value),
-            Filter::And(children) => children.iter().all(|child| child.accepts(value)),
-            Filter::Or(children) => children.iter().any(|child| child.accepts(value)),
-            Filter::Not(inner) => !inner.accepts(value),
+    pub(super) fn accepts(&self, value: Element) -> Result<bool> {
+        Ok(match self {
+            Filter::Field(condition) => condition.accepts(value)?,
+            Filter::And(children) => !try_any(children, |child| Ok(!child.accepts(value)?))?,
+            Filter::Or(children) => try_any(children, |child| child.accepts(value))?,
+            Filter::Not(inner) => !inner.accepts(value)?,
             _ => false,
-        }
+        })
     }
 
     /// What `$` stands for in an update or a projection of a document that matches.
     ///
     /// When several conditions go through arrays, the one that the server tests last decides.
-    pub fn matched_position(&self, doc: Doc) -> Option<usize> {
+    pub fn matched_position(&self, doc: Doc) -> Result<Option<usize>> {
         let mut last = None;
         for conjunct in self.conjuncts() {
             let (order, condition) = match conjunct {
                 Filter::Field(condition) => (condition.test.server_order(), condition),
                 // The server turns alternatives for one field into `$in`, and no other `$or` gives a position.
-                Filter::Or(branches) => {
-                    match alternatives(branches).filter(|c| c.matches(doc)).min_by_key(|c| c.position(doc)) {
-                        Some(condition) => (Test::IN_ORDER, condition),
-                        None => continue,
-                    }
-                }
+                Filter::Or(branches) => match earliest_alternative(branches, doc)? {
+                    Some(condition) => (Test::IN_ORDER, condition),
+                    None => continue,
+                },
                 _ => continue,
             };
             let order = (order, condition.path.as_str());
-            if let Some(position) = condition.position(doc)
+            if let Some(position) = condition.position(doc)?
                 && last.is_none_or(|(latest, _)| order >= latest)
             {
                 last = Some((order, position));
             }
         }
-        last.map(|(_, position)| position)
+        Ok(last.map(|(_, position)| position))
     }
 
     /// Whether `found` holds for this filter or any part of it, those inside `$elemMatch` aside.
@@ -227,6 +214,18 @@ impl Filter {
         let reads = self.reads();
         reads.whole_document || reads.fields.iter().any(|field| **field == *name)
     }
+}
+
+/// Of the [`alternatives`] that match, the one that does so earliest in its array.
+fn earliest_alternative<'a>(branches: &'a [Filter], doc: Doc) -> Result<Option<&'a Rc<Condition>>> {
+    let mut earliest = None;
+    for condition in alternatives(branches) {
+        let position = condition.position(doc)?;
+        if condition.matches(doc)? && earliest.is_none_or(|(least, _)| position < least) {
+            earliest = Some((position, condition));
+        }
+    }
+    Ok(earliest.map(|(_, condition)| condition))
 }
 
 /// The branches, if they all offer values for one field.

@@ -92,7 +92,7 @@ pub(super) fn regex(operators: Doc<'_>) -> Result<(&str, &str)> {
 
 impl Pattern {
     pub(super) fn compile(pattern: &str, options: &str, context: &Context) -> Result<Pattern> {
-        let regex = Regex::compile(pattern, options, &*context.host)?;
+        let regex = Regex::compile_in(context, pattern, options)?;
         Ok(Pattern { regex, source: ValueBuf::new(Value::Regex { pattern, options }) })
     }
 }

@@ -54,7 +54,7 @@ impl Condition {
         let is_comparable = |value: Value| self.collation == need.collation || !is_collatable(value);
         // Whether `need` accepts everything that equals this value.
         let accepts_equals = |element: Element| match &need.test {
-            Test::Compare(..) => is_comparable(element.value()) && need.accepts(element),
+            Test::Compare(..) => is_comparable(element.value()) && need.accepts(element).unwrap_or(false),
             Test::In(list) => is_comparable(element.value()) && list.values.contains(element.value()),
             Test::Type(types) => {
                 element.kind != Type::Null

@@ -10,6 +10,9 @@ use crate::{bail, error};
 /// Larger values are left out of `errInfo`, which must fit in a reply beside those of other documents.
 const MAX_QUOTED_BYTES: usize = 1024;
 
+/// How many violations the error's message describes.
+const MAX_IN_MESSAGE: usize = 3;
+
 #[derive(Clone)]
 pub struct Validator {
     /// Each is one field of the validator or of an `$and` in it: as written, and compiled.
@@ -40,7 +43,7 @@ impl Validator {
         Ok(())
     }
 
-    /// An `$expr` that fails rejects the document, unless it only ran out of time.
+    /// An `$expr` or a pattern that fails rejects the document, unless it only ran out of time.
     pub fn accepts(&self, doc: Doc) -> Result<bool> {
         for (_, filter) in &self.clauses {
             match filter.matches(doc) {
@@ -54,8 +57,13 @@ impl Validator {
 
     /// The error for a document that it does not accept.
     pub fn rejection(&self, doc: Doc) -> Error {
-        let mut violations = Vec::new();
-        for (source, filter) in self.clauses.iter().filter(|(_, filter)| !filter.matches(doc).unwrap_or(false)) {
+        let (mut violations, mut reasons) = (Vec::new(), Vec::new());
+        for (source, filter) in &self.clauses {
+            match filter.matches(doc) {
+                Ok(true) => continue,
+                Err(error) if reasons.is_empty() => reasons.push(error.to_string()),
+                _ => {}
+            }
             match (filter, source.as_doc().first()) {
                 (Filter::Schema(schema), _) => violations.extend(schema.violations(doc)),
                 (_, Some(rule)) => {
@@ -79,8 +87,8 @@ impl Validator {
             info.end();
         }
         info.end().end().end();
-        let reasons: Vec<_> = violations.iter().take(3).map(Violation::to_text).collect();
-        let more = if violations.len() > reasons.len() { "; errInfo lists more" } else { "" };
+        reasons.extend(violations.iter().take(MAX_IN_MESSAGE).map(Violation::to_text));
+        let more = if violations.len() > MAX_IN_MESSAGE { "; errInfo lists more" } else { "" };
         error!(DocumentValidationFailure, "Document failed validation: {}{more}", reasons.join("; "))
             .with_extra(info.finish().into_bytes())
     }

@@ -1,183 +1,165 @@
-//! Escapes and character classes.
+//! Character classes in brackets, and the classes that have names: POSIX's and Unicode's.
 
-use std::fmt::Write;
+use super::ast::{Anchor, Look, Node};
+use super::escape::Item;
+use super::parse::Parser;
+use super::set::CharSet;
+use super::{invalid, unicode, unsupported};
+use crate::error::Result;
+use crate::pace::spend;
 
-use super::translate::{Outcome, Translator, unsupported};
+/// These are the ranges of [`CharSet::of_ranges`].
+pub const HORIZONTAL_SPACE: &str = "\t\t  \u{A0}\u{A0}\u{1680}\u{1680}\u{180E}\u{180E}\u{2000}\u{200A}\u{202F}\u{202F}\u{205F}\u{205F}\u{3000}\u{3000}";
+pub const VERTICAL_SPACE: &str = "\n\r\u{85}\u{85}\u{2028}\u{2029}";
 
-/// What an escape stands for, inside a class or outside.
-pub enum Item {
-    Char(char),
-    /// The text that goes between brackets.
-    Set(String),
-}
-
-/// Sets are pairs of first and last character, in order. Unlike the host's `\s`, PCRE's is ASCII only.
-const SPACE: &str = "\t\r  ";
-const HORIZONTAL_SPACE: &str = "\t\t  \u{A0}\u{A0}\u{1680}\u{1680}\u{180E}\u{180E}\u{2000}\u{200A}\u{202F}\u{202F}\u{205F}\u{205F}\u{3000}\u{3000}";
-const VERTICAL_SPACE: &str = "\n\r\u{85}\u{85}\u{2028}\u{2029}";
-const POSIX: [(&str, &str); 14] = [
-    ("alnum", "09AZaz"),
-    ("alpha", "AZaz"),
-    ("ascii", "\0\x7F"),
-    ("blank", "\t\t  "),
-    ("cntrl", "\0\x1F\x7F\x7F"),
-    ("digit", "09"),
-    ("graph", "!~"),
-    ("lower", "az"),
-    ("print", " ~"),
-    ("punct", "!/:@[`{~"),
-    ("space", SPACE),
-    ("upper", "AZ"),
-    ("word", "09AZ__az"),
-    ("xdigit", "09AFaf"),
+/// Each class with its ranges, and the property that `(*UCP)` makes of it.
+const POSIX: [(&str, &str, Option<&str>); 14] = [
+    ("alnum", "09AZaz", Some("Xan")),
+    ("alpha", "AZaz", Some("L")),
+    ("ascii", "\0\x7F", Some("ASCII")),
+    ("blank", "\t\t  ", None),
+    ("cntrl", "\0\x1F\x7F\x7F", Some("Cc")),
+    ("digit", "09", Some("Nd")),
+    ("graph", "!~", None),
+    ("lower", "az", Some("Ll")),
+    ("print", " ~", None),
+    ("punct", "!/:@[`{~", None),
+    ("space", "\t\r  ", Some("Xsp")),
+    ("upper", "AZ", Some("Lu")),
+    ("word", "09AZ__az", Some("Xwd")),
+    ("xdigit", "09AFaf", Some("AHex")),
 ];
 
-/// Writes a character so that it means itself anywhere in a pattern.
-pub fn push_char(out: &mut String, char: char) {
-    if char.is_ascii_alphanumeric() { out.push(char) } else { push_code(out, char.into()) }
+/// Unpacking a property takes about as long as filtering this many documents.
+const PROPERTY_STEPS: usize = 500;
+
+/// The characters of `\p{name}`. The names that start with X are PCRE's own.
+pub fn property(name: &str) -> Result<CharSet> {
+    spend(PROPERTY_STEPS)?;
+    let is_significant = |char: &char| !matches!(char, '_' | '-' | ' ' | '\t'..='\r');
+    let key: String = name.chars().filter(is_significant).map(|char| char.to_ascii_lowercase()).collect();
+    Ok(match key.as_str() {
+        "l&" => property("LC")?,
+        "xan" => property("L")?.union(&property("N")?),
+        "xwd" => property("Xan")?.union(&CharSet::of_ranges("__")),
+        "xsp" | "xps" => CharSet::of_ranges(HORIZONTAL_SPACE).union(&CharSet::of_ranges(VERTICAL_SPACE)),
+        "xuc" => CharSet::of_ranges("$$@@``\u{A0}\u{10FFFF}"),
+        key => match unicode::property(key) {
+            Some(set) => set,
+            None if key.starts_with("bidi") || key.starts_with("bc") => {
+                return Err(unsupported(&format!("\\p{{{name}}}")));
+            }
+            None => return Err(invalid(&format!("\\p{{{name}}} is no property of Unicode 14"))),
+        },
+    })
 }
 
-fn push_code(out: &mut String, code: u32) {
-    let _ = write!(out, "\\u{{{code:x}}}");
-}
-
-fn push_range(out: &mut String, first: u32, last: u32) {
-    if first <= last {
-        push_code(out, first);
-        out.push('-');
-        push_code(out, last);
-    }
-}
-
-fn set(pairs: &str, negated: bool) -> Item {
-    let (mut out, mut next) = (String::new(), 0);
-    let mut codes = pairs.chars().map(u32::from);
-    while let (Some(first), Some(last)) = (codes.next(), codes.next()) {
-        if !negated {
-            push_range(&mut out, first, last);
-        } else if first > 0 {
-            push_range(&mut out, next, first - 1);
+impl<'a> Parser<'a> {
+    pub fn posix_class(&self, name: &str) -> Result<CharSet> {
+        let is_widened = self.flags.any_case && !self.has_unicode_classes && matches!(name, "upper" | "lower");
+        let name = if is_widened { "alpha" } else { name };
+        match POSIX.iter().find(|class| class.0 == name) {
+            None => Err(invalid(&format!("[:{name}:] is no POSIX class"))),
+            Some((_, ranges, _)) if !self.has_unicode_classes => Ok(CharSet::of_ranges(ranges)),
+            Some((_, _, Some(name))) => property(name),
+            Some(_) => Err(unsupported(&format!("[:{name}:] after (*UCP)"))),
         }
-        next = last + 1;
-    }
-    if negated {
-        push_range(&mut out, next, char::MAX.into());
-    }
-    Item::Set(out)
-}
-
-impl Translator<'_> {
-    /// After a backslash.
-    pub fn escape(&mut self) -> Outcome<Item> {
-        let letter = self.next().ok_or("\\ at the end of the pattern")?;
-        let negated = letter.is_ascii_uppercase();
-        Ok(Item::Char(match letter {
-            'd' | 'D' | 'w' | 'W' => return Ok(Item::Set(format!("\\{letter}"))),
-            's' | 'S' => return Ok(set(SPACE, negated)),
-            'h' | 'H' => return Ok(set(HORIZONTAL_SPACE, negated)),
-            'v' | 'V' => return Ok(set(VERTICAL_SPACE, negated)),
-            'p' | 'P' => return self.property(negated),
-            'a' => '\x07',
-            'b' => '\x08',
-            'e' => '\x1B',
-            'f' => '\x0C',
-            'n' => '\n',
-            'r' => '\r',
-            't' => '\t',
-            'c' => {
-                let control = self.next().filter(char::is_ascii).ok_or("\\c needs an ASCII character")?;
-                (control.to_ascii_uppercase() as u8 ^ 0x40).into()
-            }
-            'x' | 'o' if self.eat("{") => {
-                let code = u32::from_str_radix(self.until('}')?, if letter == 'x' { 16 } else { 8 });
-                code.ok().and_then(char::from_u32).ok_or("the braces of \\x or \\o hold no code point")?
-            }
-            'x' => self.digits(0, 16),
-            '0'..='7' => self.digits(letter as u32 - '0' as u32, 8),
-            'u' => return Err("PCRE has no \\u; write \\x{...}".into()),
-            _ if letter.is_ascii_alphabetic() => return Err(unsupported(&format!("\\{letter}"))),
-            _ => letter,
-        }))
-    }
-
-    /// Adds up to two digits to `code`.
-    fn digits(&mut self, mut code: u32, radix: u32) -> char {
-        for _ in 0..2 {
-            let Some(digit) = self.rest.chars().next().and_then(|digit| digit.to_digit(radix)) else { break };
-            code = code * radix + digit;
-            self.next();
-        }
-        char::from_u32(code).unwrap_or_default()
-    }
-
-    fn property(&mut self, negated: bool) -> Outcome<Item> {
-        let name = if self.eat("{") { self.until('}')?.to_owned() } else { self.next().into_iter().collect() };
-        let (name, negated) = name.strip_prefix('^').map_or((&*name, negated), |name| (name, !negated));
-        let escape = if negated { 'P' } else { 'p' };
-        let is_binary = ["Any", "ASCII", "Alpha", "Emoji", "Extended_", "Ideographic", "Lower", "Upper", "White_"];
-        Ok(Item::Set(match name {
-            "L&" => format!("\\{escape}{{LC}}"),
-            "Xan" if !negated => "\\p{L}\\p{N}".into(),
-            "Xwd" if !negated => "\\p{L}\\p{N}_".into(),
-            _ if name.len() <= 2 && name != "Yi"
-                || name.contains('=')
-                || is_binary.iter().any(|b| name.starts_with(b)) =>
-            {
-                format!("\\{escape}{{{name}}}")
-            }
-            _ => format!("\\{escape}{{scx={name}}}"),
-        }))
     }
 
     /// After `[`.
-    pub fn class(&mut self) -> Outcome<String> {
-        if self.posix_name().is_some() {
-            return Err("a POSIX class belongs inside brackets, as in [[:alpha:]]".into());
+    pub fn class(&mut self) -> Result<Node<'a>> {
+        if let Some(edge) = ["[:<:]]", "[:>:]]"].into_iter().find(|edge| self.eat(edge)) {
+            return self.word_edge(edge == "[:>:]]");
         }
-        let mut out = String::from(if self.eat("^") { "[^" } else { "[" });
-        let mut is_first = true;
-        while std::mem::take(&mut is_first) || !self.eat_syntax("]") {
-            let item = self.class_item()?;
-            let is_range = !self.rest.starts_with("-]") && self.eat_syntax("-");
-            let (first, last) = match (item, if is_range { Some(self.class_item()?) } else { None }) {
-                (Item::Set(set), None) => {
-                    out.push_str(&set);
-                    continue;
+        if self.rest.starts_with(':') && self.posix_name()?.is_some() {
+            return Err(invalid("a POSIX class belongs inside brackets, as in [[:alpha:]]"));
+        }
+        self.skip_ignored_in_class();
+        let is_negated = self.eat_syntax("^");
+        let mut set = CharSet::default();
+        // A bracket that comes first stands for itself.
+        loop {
+            match self.class_item()? {
+                Item::Set(_) if self.rest.starts_with('-') && !self.rest.starts_with("-]") => {
+                    return Err(invalid("a range in a class starts with a class; write \\- for a hyphen"));
                 }
-                (Item::Char(only), None) => (only, only),
-                (Item::Char(first), Some(Item::Char(last))) if first <= last => (first, last),
-                _ => return Err("invalid range in a character class".into()),
-            };
-            push_range(&mut out, first.into(), last.into());
-            if self.folds_by_hand() {
-                for other in (first..=last).flat_map(other_cases) {
-                    push_char(&mut out, other);
+                Item::Set(more) => set = set.union(&more),
+                Item::Char(first) => {
+                    let last = self.range_end(first)?;
+                    spend((last as usize - first as usize).min(4096) / 16)?;
+                    set.add_with_case(first.into(), last.into(), self.flags.any_case);
                 }
             }
+            self.skip_ignored_in_class();
+            if self.eat_syntax("]") {
+                return self.set(set.negated_if(is_negated));
+            }
         }
-        Ok(out + "]")
     }
 
-    fn class_item(&mut self) -> Outcome<Item> {
-        self.skip_quote_marks();
-        match self.next().ok_or("a character class has no closing ]")? {
-            '\\' if !self.quoting => self.escape(),
-            '[' if !self.quoting => {
-                let Some(name) = self.posix_name() else { return Ok(Item::Char('[')) };
-                self.rest = &self.rest[name.len() + 3..];
-                let bare = name.trim_start_matches('^');
-                let wanted = if self.flags.any_case && matches!(bare, "upper" | "lower") { "alpha" } else { bare };
-                let (_, pairs) = POSIX.iter().find(|(known, _)| *known == wanted).ok_or("unknown POSIX class")?;
-                Ok(set(pairs, bare != name))
+    /// The last character of the range that starts with `first`, which is `first` itself if no hyphen follows.
+    fn range_end(&mut self, first: char) -> Result<char> {
+        self.skip_ignored_in_class();
+        let before = self.rest;
+        if !self.eat_syntax("-") {
+            return Ok(first);
+        }
+        self.skip_ignored_in_class();
+        if self.eat_syntax("]") {
+            self.rest = before;
+            return Ok(first);
+        }
+        match self.class_item()? {
+            Item::Char(last) if first <= last => Ok(last),
+            _ => Err(invalid("a range in a class is out of order, or ends with a class")),
+        }
+    }
+
+    fn skip_ignored_in_class(&mut self) {
+        while self.eat_quote_mark() || (self.flags.extended_classes && (self.eat_syntax(" ") || self.eat_syntax("\t")))
+        {
+        }
+    }
+
+    fn class_item(&mut self) -> Result<Item> {
+        self.skip_ignored_in_class();
+        match self.next().ok_or_else(|| invalid("a closing ] is missing"))? {
+            '\\' if !self.is_quoting => self.escaped_item(),
+            '[' if !self.is_quoting => {
+                let Some(name) = self.posix_name()? else { return Ok(Item::Char('[')) };
+                let negated = name.strip_prefix('^');
+                Ok(Item::Set(self.posix_class(negated.unwrap_or(name))?.negated_if(negated.is_some())))
             }
             char => Ok(Item::Char(char)),
         }
     }
-}
 
-/// The single characters that differ from this one only in case.
-pub fn other_cases(char: char) -> impl Iterator<Item = char> {
-    let (mut lower, mut upper) = (char.to_lowercase(), char.to_uppercase());
-    let cases = [lower.next().filter(|_| lower.len() == 0), upper.next().filter(|_| upper.len() == 0)];
-    cases.into_iter().flatten().filter(move |&other| other != char)
+    /// After `[`: consumes `:alpha:]` and gives `alpha`, if something of that shape is next.
+    fn posix_name(&mut self) -> Result<Option<&'a str>> {
+        let [mark @ (b':' | b'.' | b'='), inside @ ..] = self.rest.as_bytes() else { return Ok(None) };
+        let mut length = 0;
+        loop {
+            match &inside[length..] {
+                [b'\\', b']' | b'\\', ..] => length += 2,
+                [] | [b']', ..] => return Ok(None),
+                [b'[', next, ..] if next == mark => return Ok(None),
+                [last, b']', ..] if last == mark => break,
+                _ => length += 1,
+            }
+        }
+        if *mark != b':' {
+            return Err(invalid("PCRE has no POSIX collating elements, such as [.a.] and [=a=]"));
+        }
+        let name = &self.rest[1..=length];
+        self.rest = &self.rest[length + 3..];
+        Ok(Some(name))
+    }
+
+    /// `[[:<:]]` is `\b(?=\w)`, and `[[:>:]]` is `\b(?<=\w)`. A quantifier applies to the second part alone.
+    fn word_edge(&mut self, is_end: bool) -> Result<Node<'a>> {
+        let word = self.intern(self.posix_class("word")?)?;
+        let look = Look { is_behind: is_end, is_negated: false, branches: vec![Node::Set(word, None)] };
+        let look = self.quantified(Node::Look(look))?;
+        Ok(Node::Sequence(vec![Node::Anchor(Anchor::WordBoundary(word)), look]))
+    }
 }

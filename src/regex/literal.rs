@@ -1,12 +1,16 @@
-//! What the plain text in a pattern says about a string, before the host is asked.
+//! What the plain text in a pattern says about a string, before a matcher runs.
 
 use memchr::memmem::Finder;
 
 use super::Prefix;
+use super::ast::{Anchor, Greed, Literal, Node, Quantifier, UNBOUNDED};
+
+/// The search that ignores case compares the text afresh at each candidate, so it looks for no more than this.
+const MAX_ANY_CASE_CHARS: usize = 64;
 
 /// One item at the top level of a pattern.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Piece {
+enum Piece {
     Start,
     /// `$`, which also matches before a final newline.
     End,
@@ -14,7 +18,7 @@ pub enum Piece {
         char: char,
         any_case: bool,
     },
-    /// `.*`
+    /// A run that may be empty, such as `.*`.
     Anything,
     Other,
 }
@@ -30,8 +34,27 @@ pub struct Literals {
     is_whole_test: bool,
 }
 
+fn add_pieces(node: &Node, outline: &mut Vec<Piece>) {
+    outline.push(match *node {
+        Node::Sequence(ref items) => return items.iter().for_each(|item| add_pieces(item, outline)),
+        Node::Capture(_, ref body) => return add_pieces(body, outline),
+        Node::Anchor(Anchor::TextStart) => Piece::Start,
+        Node::Anchor(Anchor::LastLineEnd) => Piece::End,
+        Node::Set(_, Some(Literal { char, any_case })) => Piece::Char { char, any_case },
+        Node::Repeat(ref body, Quantifier { min: 0, max: UNBOUNDED, greed: Greed::Greedy | Greed::Lazy })
+            if matches!(**body, Node::Set(..)) =>
+        {
+            Piece::Anything
+        }
+        _ => Piece::Other,
+    });
+}
+
 impl Literals {
-    pub fn of(outline: &[Piece]) -> Literals {
+    pub fn of(pattern: &Node) -> Literals {
+        let mut outline = Vec::new();
+        add_pieces(pattern, &mut outline);
+        let outline = &outline[..];
         let any_case = outline.iter().any(|piece| matches!(piece, Piece::Char { any_case: true, .. }));
         let plain = |piece: &Piece| match *piece {
             Piece::Char { char, .. } if !any_case => Some(char),
@@ -44,6 +67,7 @@ impl Literals {
         let before_end = body.strip_suffix(&[Piece::End]);
         let body = before_end.unwrap_or(body.strip_suffix(&[Piece::Anything]).unwrap_or(body));
         let longest = body.split(|piece| plain(piece).is_none()).max_by_key(|run| run.len()).unwrap_or_default();
+        let longest = if any_case { &longest[..longest.len().min(MAX_ANY_CASE_CHARS)] } else { longest };
         let has_exact_case = body.iter().any(|piece| matches!(piece, Piece::Char { any_case: false, .. }));
         Literals {
             prefix: after_start.filter(|_| !any_case).map(run).unwrap_or_default(),
@@ -64,7 +88,7 @@ impl Literals {
         (!self.any_case).then(|| self.required.needle())
     }
 
-    /// `None` when only the host can tell.
+    /// `None` when only a matcher can tell.
     #[inline]
     pub fn decide(&self, text: &str) -> Option<bool> {
         let found = text.starts_with(&*self.prefix) && self.find(text.as_bytes());

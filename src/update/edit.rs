@@ -69,7 +69,7 @@ impl Editor<'_> {
         let in_array = matches!(present, Some(Value::Array(_)));
         let is_loose = |(part, _): &(Part, Node)| loose_position(part) != part.position;
         if branch.positional.is_some() || in_array && !branch.of_items && branch.children.iter().any(is_loose) {
-            let position = self.query.and_then(|query| query.matched_position(self.root));
+            let position = self.query.map_or(Ok(None), |query| query.matched_position(self.root))?;
             return self.field(&branch.resolved(position, in_array)?, name, present, is_item, out);
         }
         match present {
@@ -103,7 +103,7 @@ impl Editor<'_> {
             )),
             Node::Branch(branch) => {
                 if branch.positional.is_some() {
-                    branch.resolved(self.query.and_then(|query| query.matched_position(self.root)), false)?;
+                    branch.resolved(self.query.map_or(Ok(None), |query| query.matched_position(self.root))?, false)?;
                 }
                 branch.nodes().try_fold(false, |any, child| Ok(self.creates(child, obstacle)? || any))
             }

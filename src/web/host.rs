@@ -11,9 +11,8 @@ use wasm_bindgen::prelude::*;
 
 use super::held::Held;
 use super::js::{Listener, global, property};
-use super::regex::JsRegex;
 use super::zones::Zones;
-use crate::host::{Host, HostRegex};
+use crate::host::Host;
 
 /// `setTimeout` fires at once for a delay that does not fit in 31 bits.
 const LONGEST_TIMER_MILLIS: f64 = i32::MAX as f64;
@@ -58,10 +57,6 @@ impl Host for BrowserHost {
 
     fn random(&self) -> u64 {
         getrandom::u64().expect("every supported host has crypto.getRandomValues")
-    }
-
-    fn regex(&self, source: &str, flags: &str) -> Result<Box<dyn HostRegex>, String> {
-        Ok(Box::new(JsRegex::compile(source, flags)?))
     }
 
     fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32> {

@@ -11,6 +11,5 @@ mod host;
 mod indexeddb;
 mod js;
 mod reclaim;
-mod regex;
 mod tabs;
 mod zones;

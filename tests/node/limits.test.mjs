@@ -107,7 +107,7 @@ test('what MongoDB has and satcheldb lacks is refused by name', async (t) => {
     [expression({ $toHashedIndexKey: 1 }), /\$toHashedIndexKey/],
     [stage({ $search: {} }), /\$search.*search\(\)/],
     [stage({ $densify: {} }), /\$densify/],
-    [{ find: 'c', filter: { a: { $regex: '(a(?1))' } } }, /recursion/],
+    [{ find: 'c', filter: { a: { $regex: 'a(*SKIP)b' } } }, /verb/],
     ...['min', 'max', 'returnKey', 'showRecordId'].map((name) => [{ find: 'c', [name]: {} }, RegExp(`'${name}'`)]),
     ...['autoIndexId', 'timeseries', 'expireAfterSeconds'].map((name) => [
       { create: 'd', [name]: false },

@@ -9,7 +9,7 @@ use futures_channel::oneshot;
 use futures_util::FutureExt;
 use futures_util::future::{AbortHandle, LocalBoxFuture, abortable};
 use satcheldb::command::Engine;
-use satcheldb::host::{Host, HostRegex};
+use satcheldb::host::Host;
 use satcheldb::native::{Origin, SimulatedTabs};
 use satcheldb::store::{Encryption, Lock, LockMode, Sharing, Signal, Tabs};
 
@@ -133,10 +133,6 @@ impl Host for Tab {
 
     fn random(&self) -> u64 {
         self.disk.host.random()
-    }
-
-    fn regex(&self, source: &str, flags: &str) -> Result<Box<dyn HostRegex>, String> {
-        self.disk.host.regex(source, flags)
     }
 
     fn zone_offset(&self, zone: &str, unix_millis: i64) -> Option<i32> {

@@ -6,14 +6,14 @@ use crate::bail;
 use crate::error::{Code, Error, Result};
 use crate::expr::arena::{check_size, push};
 use crate::expr::call::{Call, Evaluated, NULL, Operator, Syntax, TWO, ok, operator, present};
-use crate::regex::Regex;
+use crate::regex::{Captures, Regex};
 use crate::value::{Value, Writer};
 
 const REGEX: Syntax = Syntax::Named("input regex options?", &[51103, 31024, 31022, 31023]);
 const REPLACE: Syntax = Syntax::Named("input find replacement", &[51751, 51750, 51749, 51748, 51747]);
 
 pub const OPERATORS: &[Operator] = &[
-    operator("$regexMatch", REGEX, |call| ok(search(call)?.is_some_and(|(text, regex)| regex.is_match(text)))),
+    operator("$regexMatch", REGEX, |call| ok(search(call)?.map_or(Ok(false), |(text, regex)| regex.is_match(text))?)),
     operator("$regexFind", REGEX, find),
     operator("$regexFindAll", REGEX, find_all),
     operator("$replaceOne", REPLACE, |call| replace(call, 1)),
@@ -21,15 +21,15 @@ pub const OPERATORS: &[Operator] = &[
     operator("$split", TWO, split),
 ];
 
-/// The whole match, then each group.
-type Captures = Vec<Option<Range<usize>>>;
+/// Where a match lies, and its groups.
+type Found = (Range<usize>, Captures);
 
 fn compiled(call: &Call, pattern: &str, options: &str) -> Result<Regex> {
     let mut last = call.node.last_regex.borrow_mut();
     if let Some((_, _, regex)) = last.as_ref().filter(|last| last.0 == pattern && last.1 == options) {
         return Ok(regex.clone());
     }
-    let regex = Regex::compile(pattern, options, &*call.scope.context.host).map_err(|error| match error.code() {
+    let regex = Regex::compile(pattern, options).map_err(|error| match error.code() {
         Code::Location(51091) => Error::new(Code::Location(51111), error.message()),
         Code::BadValue => Error::new(Code::Location(51109), error.message()),
         _ => error,
@@ -53,14 +53,17 @@ fn search<'a>(call: &Call<'a>) -> Result<Option<(&'a str, Regex)>> {
 }
 
 /// Each match with its groups. After an empty match the search moves on by a character.
-fn matches(text: &str, regex: Regex) -> impl Iterator<Item = (Range<usize>, Captures)> {
+fn matches(text: &str, regex: Regex) -> impl Iterator<Item = Result<Found>> {
     let mut from = Some(0);
     std::iter::from_fn(move || {
-        let mut groups = regex.captures(text, from.take()?)?;
+        let mut groups = match regex.captures(text, from.take()?) {
+            Ok(found) => found?,
+            Err(error) => return Some(Err(error)),
+        };
         let whole = groups.remove(0)?;
         let step = if whole.is_empty() { text[whole.end..].chars().next().map(char::len_utf8) } else { Some(0) };
         from = step.map(|step| whole.end + step);
-        Some((whole, groups))
+        Some(Ok((whole, groups)))
     })
 }
 
@@ -74,7 +77,7 @@ fn describe(out: &mut Writer, text: &str, whole: Range<usize>, position: usize, 
 
 fn find<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let Some((text, regex)) = search(call)? else { return NULL };
-    let Some((whole, groups)) = matches(text, regex).next() else { return NULL };
+    let Some((whole, groups)) = matches(text, regex).next().transpose()? else { return NULL };
     let mut found = Writer::new();
     describe(&mut found, text, whole.clone(), text[..whole.start].chars().count(), groups);
     call.arena().object(found)
@@ -84,7 +87,8 @@ fn find_all<'a>(call: &Call<'a>) -> Evaluated<'a> {
     let mut found = Writer::array();
     if let Some((text, regex)) = search(call)? {
         let (mut counted, mut position) = (0, 0);
-        for (whole, groups) in matches(text, regex) {
+        for next in matches(text, regex) {
+            let (whole, groups) = next?;
             position += text[std::mem::replace(&mut counted, whole.start)..whole.start].chars().count();
             let reaches_end = whole.end == text.len() || whole.is_empty() && text[whole.end..].chars().nth(1).is_none();
             describe(found.begin_doc(""), text, whole, position, groups);
@@ -102,10 +106,10 @@ fn occurrences<'a>(
     text: &'a str,
     wanted: Value<'a>,
     code: i32,
-) -> Result<Box<dyn Iterator<Item = (Range<usize>, Captures)> + 'a>> {
+) -> Result<Box<dyn Iterator<Item = Result<Found>> + 'a>> {
     Ok(match wanted {
         Value::String(wanted) => {
-            Box::new(text.match_indices(wanted).map(|(at, _)| (at..at + wanted.len(), Vec::new())))
+            Box::new(text.match_indices(wanted).map(|(at, _)| Ok((at..at + wanted.len(), Vec::new()))))
         }
         Value::Regex { pattern, options } => Box::new(matches(text, compiled(call, pattern, options)?)),
         _ => return Err(call.wrong(code, "a string or a regular expression to look for", wanted)),
@@ -122,7 +126,8 @@ fn replace<'a>(call: &Call<'a>, limit: usize) -> Evaluated<'a> {
         return NULL;
     };
     let (mut result, mut copied) = (String::new(), 0);
-    for (whole, _) in found.take(limit) {
+    for next in found.take(limit) {
+        let (whole, _) = next?;
         result.push_str(&text[std::mem::replace(&mut copied, whole.end)..whole.start]);
         result.push_str(replacement);
         check_size(result.len())?;
@@ -137,7 +142,8 @@ fn split<'a>(call: &Call<'a>) -> Evaluated<'a> {
         bail!(Location(40087), "$split needs a separator that is not empty");
     }
     let (mut parts, mut copied) = (Writer::array(), 0);
-    for (whole, groups) in occurrences(call, text, separator, 40086)? {
+    for next in occurrences(call, text, separator, 40086)? {
+        let (whole, groups) = next?;
         let before = std::mem::replace(&mut copied, whole.end)..whole.start;
         for part in [Some(before)].into_iter().chain(groups) {
             push(&mut parts, Some(Value::String(part.map_or("", |part| &text[part]))))?;

@@ -66,12 +66,10 @@ impl SphereIndex {
     pub fn write_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
         keys.clear();
         for (field, path) in self.paths.iter().enumerate() {
-            let mut result = Ok(());
             let accepts = &mut |found: Option<Element>| {
-                result = found.map_or(Ok(()), |element| add_key(field as u8 * 2, element, keys));
-                result.is_err()
+                found.map_or(Ok(()), |element| add_key(field as u8 * 2, element, keys)).map(|()| false)
             };
-            Search { expand: false, accepts }.in_doc(doc, path.parts());
+            let result = Search { expand: false, accepts }.in_doc(doc, path.parts());
             result.map_err(|why| match why.code() {
                 crate::error::Code::BadValue => error!(Location(16755), "cannot index '{path}' as a location: {why}"),
                 _ => why,

@@ -224,9 +224,9 @@ impl Near {
             {
                 nearest = Some((distance, value));
             }
-            false
+            Ok(false)
         };
-        Search { expand: false, accepts }.in_doc(doc, path.parts());
+        Search { expand: false, accepts }.in_doc(doc, path.parts()).ok()?;
         nearest
     }
 }

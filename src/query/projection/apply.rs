@@ -14,7 +14,7 @@ impl Projection {
         let Some(path) = &self.positional else { return run.fields(&self.root, doc, out) };
         let mut whole = Writer::new();
         run.fields(&self.root, doc, &mut whole)?;
-        keep_position(whole.finish().as_doc(), path.parts(), query.matched_position(doc), out)
+        keep_position(whole.finish().as_doc(), path.parts(), query.matched_position(doc)?, out)
     }
 }
 
@@ -81,7 +81,8 @@ impl Run<'_> {
             (Rule::Nested(node), _) => self.nested(node, name, found, out)?,
             (Rule::ElemMatch(filter), _) => {
                 let items = self.root.get(name).and_then(|value| value.as_array());
-                if let Some(item) = items.and_then(|items| items.iter().nth(filter.matched_position(self.root)?)) {
+                let position = filter.matched_position(self.root)?;
+                if let Some(item) = items.and_then(|items| items.iter().nth(position?)) {
                     out.begin_array(name).element(item).end();
                 }
             }

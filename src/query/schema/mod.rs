@@ -3,8 +3,9 @@
 mod parse;
 
 use super::condition::TypeSet;
-use super::traverse::{Reached, descend};
+use super::traverse::{Reached, descend, try_any};
 use super::{Comparison, sorted_order};
+use crate::error::Result;
 use crate::regex::Regex;
 use crate::value::{Collation, Doc, DocBuf, Element, Number, Path, Value, key, rank};
 
@@ -66,13 +67,14 @@ struct Walk<'a> {
 }
 
 impl Schema {
-    pub fn accepts(&self, value: Value) -> bool {
+    pub fn accepts(&self, value: Value) -> Result<bool> {
         Walk::default().schema(self, value)
     }
 
     pub(super) fn violations<'a>(&'a self, doc: Doc<'a>) -> Vec<Violation<'a>> {
         let mut walk = Walk { violations: Some(Vec::new()), path: Vec::new() };
-        walk.schema(self, doc.into());
+        // The caller has found that the document fails, and reports the violations up to any error.
+        let _ = walk.schema(self, doc.into());
         walk.violations.unwrap_or_default()
     }
 }
@@ -82,24 +84,34 @@ type Origin<'a> = (&'a Schema, &'a str);
 
 impl<'a> Walk<'a> {
     /// Like `all`, but it goes on after a failure while there is room to report more.
-    fn every<T>(&mut self, items: impl IntoIterator<Item = T>, mut check: impl FnMut(&mut Self, T) -> bool) -> bool {
+    fn every<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut check: impl FnMut(&mut Self, T) -> Result<bool>,
+    ) -> Result<bool> {
         let mut passes = true;
         for item in items {
-            passes &= check(self, item);
+            passes &= check(self, item)?;
             if !passes && self.violations.as_ref().is_none_or(|found| found.len() >= MAX_VIOLATIONS) {
                 break;
             }
         }
-        passes
+        Ok(passes)
     }
 
-    fn schema(&mut self, schema: &'a Schema, value: Value<'a>) -> bool {
+    fn schema(&mut self, schema: &'a Schema, value: Value<'a>) -> Result<bool> {
         self.every(&schema.rules, |walk, (keyword, rule)| walk.rule((schema, keyword), rule, value))
     }
 
     /// Checks a field or item. With no schema, it is forbidden.
-    fn inside(&mut self, origin: Origin<'a>, name: &'a str, schema: Option<&'a Schema>, value: Value<'a>) -> bool {
-        let Some(schema) = schema else { return self.fail(origin, Some(name), Some(value)) };
+    fn inside(
+        &mut self,
+        origin: Origin<'a>,
+        name: &'a str,
+        schema: Option<&'a Schema>,
+        value: Value<'a>,
+    ) -> Result<bool> {
+        let Some(schema) = schema else { return Ok(self.fail(origin, Some(name), Some(value))) };
         self.path.extend(self.violations.is_some().then_some(name));
         let passes = self.schema(schema, value);
         self.path.pop();
@@ -119,27 +131,30 @@ impl<'a> Walk<'a> {
     }
 
     /// A rule passes values of the types that it does not speak of.
-    fn rule(&mut self, origin: Origin<'a>, rule: &'a Rule, value: Value<'a>) -> bool {
+    fn rule(&mut self, origin: Origin<'a>, rule: &'a Rule, value: Value<'a>) -> Result<bool> {
         match (rule, value) {
             (Rule::AllOf(schemas), _) => self.every(schemas, |walk, schema| walk.schema(schema, value)),
             (Rule::Required(paths), Value::Doc(doc)) => self.every(paths, |walk, path| {
-                property(doc, path).is_some() || walk.fail(origin, Some(path.as_str()), None)
+                Ok(property(doc, path).is_some() || walk.fail(origin, Some(path.as_str()), None))
             }),
             (Rule::Properties(properties), Value::Doc(doc)) => self.every(properties, |walk, (path, schema)| {
-                property(doc, path).is_none_or(|value| walk.inside(origin, path.as_str(), Some(schema), value))
+                property(doc, path).map_or(Ok(true), |value| walk.inside(origin, path.as_str(), Some(schema), value))
             }),
             (Rule::PatternProperties(patterns), Value::Doc(doc)) => self.every(doc, |walk, field| {
-                let mut applying = patterns.iter().filter(|(pattern, _)| pattern.is_match(field.name));
-                applying.all(|(_, schema)| walk.inside(origin, field.name, Some(schema), field.value()))
+                let breaks = |(pattern, schema): &'a (Regex, Schema)| {
+                    Ok(pattern.is_match(field.name)?
+                        && !walk.inside(origin, field.name, Some(schema), field.value())?)
+                };
+                Ok(!try_any(patterns, breaks)?)
             }),
             (Rule::OtherProperties(names, patterns, schema), Value::Doc(doc)) => self.every(doc, |walk, field| {
-                names.binary_search_by(|name| name[..].cmp(field.name.as_bytes())).is_ok()
-                    || patterns.iter().any(|pattern| pattern.is_match(field.name))
-                    || walk.inside(origin, field.name, schema.as_ref(), field.value())
+                Ok(names.binary_search_by(|name| name[..].cmp(field.name.as_bytes())).is_ok()
+                    || try_any(patterns, |pattern| pattern.is_match(field.name))?
+                    || walk.inside(origin, field.name, schema.as_ref(), field.value())?)
             }),
-            (Rule::Dependencies(rules), Value::Doc(doc)) => {
-                self.every(rules, |walk, (path, rule)| property(doc, path).is_none() || walk.rule(origin, rule, value))
-            }
+            (Rule::Dependencies(rules), Value::Doc(doc)) => self.every(rules, |walk, (path, rule)| {
+                Ok(property(doc, path).is_none() || walk.rule(origin, rule, value)?)
+            }),
             (Rule::Items(first, schema), Value::Array(items)) => self.every(items.iter().skip(*first), |walk, item| {
                 walk.inside(origin, item.name, schema.as_ref(), item.value())
             }),
@@ -147,15 +162,15 @@ impl<'a> Walk<'a> {
                 .every(items.iter().zip(schemas), |walk, (item, schema)| {
                     walk.inside(origin, item.name, Some(schema), item.value())
                 }),
-            _ => rule.accepts_whole(value) || self.fail(origin, None, Some(value)),
+            _ => Ok(rule.accepts_whole(value)? || self.fail(origin, None, Some(value))),
         }
     }
 }
 
 impl Rule {
     /// The rules that fail a value as a whole, rather than one of its fields.
-    fn accepts_whole(&self, value: Value) -> bool {
-        match (self, value) {
+    fn accepts_whole(&self, value: Value) -> Result<bool> {
+        Ok(match (self, value) {
             (Rule::Type(types), _) => types.contains(value.kind()),
             (Rule::Enum(keys), _) => keys.binary_search(&unordered_key(value)).is_ok(),
             (Rule::Limit(measure, comparison, limit), _) => {
@@ -174,13 +189,15 @@ impl Rule {
             (Rule::MultipleOf(divisor), _) => value.as_number().is_none_or(|number| {
                 Number::Decimal(number.to_decimal()).remainder(*divisor).is_some_and(Number::is_zero)
             }),
-            (Rule::Pattern(pattern), Value::String(text)) => pattern.is_match(text),
+            (Rule::Pattern(pattern), Value::String(text)) => pattern.is_match(text)?,
             (Rule::UniqueItems, Value::Array(items)) => distinct_keys(items).is_some(),
-            (Rule::AnyOf(schemas), _) => schemas.iter().any(|schema| schema.accepts(value)),
-            (Rule::OneOf(schemas), _) => schemas.iter().filter(|schema| schema.accepts(value)).count() == 1,
-            (Rule::Not(schema), _) => !schema.accepts(value),
+            (Rule::AnyOf(schemas), _) => try_any(schemas, |schema| schema.accepts(value))?,
+            (Rule::OneOf(schemas), _) => {
+                schemas.iter().map(|schema| schema.accepts(value).map(usize::from)).sum::<Result<usize>>()? == 1
+            }
+            (Rule::Not(schema), _) => !schema.accepts(value)?,
             _ => true,
-        }
+        })
     }
 }
 

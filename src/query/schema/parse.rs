@@ -54,7 +54,7 @@ impl<'a> Keyword<'a> {
                 Rule::MultipleOf(Number::Decimal(self.number()?.to_decimal()))
             }
             ("multipleOf", _) => return Err(self.invalid("must be positive")),
-            ("pattern", _) => Rule::Pattern(Regex::compile(self.text()?, "", &*context.host)?),
+            ("pattern", _) => Rule::Pattern(Regex::compile_in(context, self.text()?, "")?),
             ("required", _) => Rule::Required(self.paths()?),
             ("properties", _) => {
                 let mut properties = Vec::new();
@@ -169,7 +169,8 @@ impl<'a> Keyword<'a> {
     }
 
     fn name_pattern(self, pattern: &str) -> Result<Regex> {
-        Regex::compile(pattern, "", &*self.context.host).map_err(|error| error!(BadValue, "{error}"))
+        Regex::compile_in(self.context, pattern, "")
+            .map_err(|error| if error.is_fatal() { error } else { error!(BadValue, "{error}") })
     }
 
     fn other_properties(self) -> Result<Rule> {
