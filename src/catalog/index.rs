@@ -3,8 +3,8 @@
 use super::{Collection, RecordId, Special};
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
-use crate::query::{Filter, KeyKind, KeyPattern, Keys};
-use crate::store::TreeId;
+use crate::query::{Filter, KeyKind, KeyPattern, Keys, Test};
+use crate::store::{TreeId, View};
 use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer};
 use crate::{bail, error};
 
@@ -168,11 +168,47 @@ impl Index {
                 keys.clear();
                 Ok(())
             }
-            _ => match &self.special {
-                Some(special) => special.write_keys(doc, keys),
-                None => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
-            },
+            _ => self.write_unfiltered_keys(doc, keys),
         }
+    }
+
+    #[inline]
+    fn write_unfiltered_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
+        match &self.special {
+            Some(special) => special.write_keys(doc, keys),
+            None => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
+        }
+    }
+
+    /// Whether a regular expression decides which documents are in it. An earlier release, which used the browser's
+    /// engine, may have decided otherwise, so only [`Index::write_stored_keys`] knows what it holds.
+    pub(super) fn depends_on_regex(&self) -> bool {
+        let has_regex = &mut |part: &Filter| match part {
+            Filter::Field(condition) => matches!(&condition.test, Test::In(list) if !list.patterns.is_empty()),
+            _ => false,
+        };
+        self.partial.as_ref().is_some_and(|partial| partial.contains(has_regex))
+    }
+
+    /// Replaces `keys` with those that the tree holds for a stored document, whatever the partial filter says of it.
+    pub(super) async fn write_stored_keys(
+        &self,
+        view: &View,
+        id: RecordId,
+        doc: Doc<'_>,
+        keys: &mut Keys,
+    ) -> Result<()> {
+        let first_entry = match self.write_unfiltered_keys(doc, keys) {
+            Ok(()) => keys.iter().next().map(|key| [key, &id.0].concat()),
+            Err(error) if error.is_fatal() => return Err(error),
+            // A document that cannot be indexed was stored only because the filter left it out.
+            Err(_) => None,
+        };
+        match first_entry {
+            Some(entry) if view.has_prefix(self.tree, &entry).await? => {}
+            _ => keys.clear(),
+        }
+        Ok(())
     }
 
     pub(super) fn reads_field(&self, name: &str) -> bool {

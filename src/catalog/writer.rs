@@ -131,7 +131,7 @@ impl<'d> CollectionWriter<'d> {
 
     /// `old` is the record that has this id now, with its whole document.
     pub async fn replace(&mut self, id: RecordId, old: Record<'_>, new: Doc<'_>, is_replacement: bool) -> Result<()> {
-        self.check(Some(old.doc), Some(new)).await?;
+        self.check(Some((id, old.doc)), Some(new)).await?;
         self.draft.replace(self.collection.tree, &id.0, new.bytes()).await?;
         let change =
             if is_replacement { Change::Replace { old: old.doc, new } } else { Change::Update { old: old.doc, new } };
@@ -149,7 +149,7 @@ impl<'d> CollectionWriter<'d> {
         // A chunk whose segment is lost can still be deleted.
         let whole =
             if old.slice.is_some() && self.indexes_read_data() { old.assembled(self.draft, tree).await? } else { None };
-        self.check(Some(whole.as_ref().map_or(old.doc, DocBuf::as_doc)), None).await?;
+        self.check(Some((id, whole.as_ref().map_or(old.doc, DocBuf::as_doc))), None).await?;
         self.draft.delete(tree, &id.0).await?;
         self.finish_removing(id, old, Change::Delete(old.doc)).await
     }
@@ -196,19 +196,24 @@ impl<'d> CollectionWriter<'d> {
     }
 
     /// Works out the keys before and after, and refuses what must not be stored.
-    async fn check(&mut self, old: Option<Doc<'_>>, new: Option<Doc<'_>>) -> Result<()> {
+    async fn check(&mut self, old: Option<(RecordId, Doc<'_>)>, new: Option<Doc<'_>>) -> Result<()> {
         if let Some(new) = new {
             new.check_limits()?;
             if !self.skips_validation {
-                self.collection.settings.validate(new, old)?;
+                self.collection.settings.validate(new, old.map(|(_, doc)| doc))?;
             }
         }
         for (index, keys) in self.collection.indexes.iter().zip(&mut self.keys) {
-            for (doc, keys) in [old, new].into_iter().zip(&mut *keys) {
-                match doc {
-                    Some(doc) => index.write_keys(doc, keys)?,
-                    None => keys.clear(),
+            match old {
+                Some((id, doc)) if index.depends_on_regex() => {
+                    Box::pin(index.write_stored_keys(self.draft, id, doc, &mut keys[BEFORE])).await?;
                 }
+                Some((_, doc)) => index.write_keys(doc, &mut keys[BEFORE])?,
+                None => keys[BEFORE].clear(),
+            }
+            match new {
+                Some(doc) => index.write_keys(doc, &mut keys[AFTER])?,
+                None => keys[AFTER].clear(),
             }
             let Some(new) = new.filter(|_| index.refuses_duplicates && !self.allows_duplicates) else { continue };
             for key in keys[AFTER].iter().filter(|key| !keys[BEFORE].contains(key)) {
