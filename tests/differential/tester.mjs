@@ -3,6 +3,7 @@ import { serialize } from 'bson';
 import { startMongod } from '../support/mongod.mjs';
 import { codeOf, decode, isFruitful, outcome } from './compare.mjs';
 import { round } from './generate/cases.mjs';
+import { withoutPatternOptimizer } from './generate/patterns.mjs';
 import { allAgree, create, judged, load, scriptIn } from './script.mjs';
 import { satchel, wire } from './servers.mjs';
 import { shrink } from './shrink.mjs';
@@ -15,6 +16,8 @@ const optimizers = (mode) =>
   }));
 /** Each step asks mongod in every way, which in a large world would go on for hours. */
 const SHRINKING_MILLIS = 15_000;
+/** mongod gave up on a regular expression, so it has no answer to compare with. */
+const MATCH_LIMIT = 51156;
 const USUAL = [engine('trySbeRestricted'), ...optimizers('off')];
 /** Settings that must not change an answer. Where they do, mongod has more than one, and any of them is right. */
 const OTHER_WAYS = [
@@ -81,7 +84,8 @@ export class Tester {
   async *run(number, wanted = () => true) {
     const parts = round(number);
     for (const [i, { world, cases: all }] of parts.entries()) {
-      const setup = [...(i === 0 ? create(world) : []), ...load(world)];
+      const isNew = world.indexes !== parts[i - 1]?.world.indexes;
+      const setup = [...(isNew ? create(world) : []), ...load(world)];
       const [expected, actual] = await this.both(setup);
       const failed = setup.findIndex((_, at) => !allAgree([expected[at]], [actual[at]], {}));
       if (failed >= 0) {
@@ -90,9 +94,9 @@ export class Tester {
         return;
       }
       yield* await this.runCases(world, all.filter(wanted));
+      const [validation] = await this.ours.run([serialize({ validate: 'c' })]);
+      if (!decode(validation).valid) throw new Error(`round ${number} left a damaged collection`);
     }
-    const [validation] = await this.ours.run([serialize({ validate: 'c' })]);
-    if (!decode(validation).valid) throw new Error(`round ${number} left a damaged collection`);
   }
 
   async runCases(world, cases) {
@@ -108,7 +112,7 @@ export class Tester {
       counts.errors += codeOf(result) !== undefined;
       if (allAgree(expected, actual, example))
         counts.otherCode += codeOf(result) !== undefined && codeOf(result) !== codeOf(outcome(actual[0]));
-      else if (await this.isAlsoRight(world, example, actual)) counts.ambiguous++;
+      else if (codeOf(result) === MATCH_LIMIT || (await this.isAlsoRight(world, example, actual))) counts.ambiguous++;
       else {
         counts.disagreed++;
         found.push({ world, example, expected, actual });
@@ -131,6 +135,7 @@ export class Tester {
         withoutIndexes(example),
         withoutConstants(example),
         withWholeDocuments(asPipeline(example)),
+        ...(example.kind === 'regex' ? [withoutPatternOptimizer(example)] : []),
       ].map(scriptIn(world));
       const answers = await Promise.all(variants.map((script) => this.theirs.run(script)));
       await configure(USUAL);

@@ -5,6 +5,7 @@
 // fails and is `atomic` only here.
 import { dateText } from './dates.mjs';
 import { inexactOperation, operation } from './expressions.mjs';
+import { patternRound } from './patterns.mjs';
 import { output, pipeline } from './pipelines.mjs';
 import * as queries from './queries.mjs';
 import { between, chance, maybe, oneOf, pick, seed, some, words } from './random.mjs';
@@ -228,5 +229,6 @@ export function round(number) {
       world: { ...world, documents: few.documents },
       cases: some(WRITES, WRITES, change).map(withRules),
     },
+    patternRound(),
   ];
 }
