@@ -160,6 +160,7 @@ impl<'a> Parser<'a> {
         let word = self.intern(self.posix_class("word")?)?;
         let look = Look { is_behind: is_end, is_negated: false, branches: vec![Node::Set(word, None)] };
         let look = self.quantified(Node::Look(look))?;
+        self.refuse_quantifier()?;
         Ok(Node::Sequence(vec![Node::Anchor(Anchor::WordBoundary(word)), look]))
     }
 }

@@ -193,9 +193,7 @@ impl<'a> Parser<'a> {
             if self.rest.is_empty() || (!self.is_quoting && self.rest.starts_with(['|', ')'])) {
                 return Ok(if items.len() == 1 { items.remove(0) } else { Node::Sequence(items) });
             }
-            if self.counts()?.is_some() {
-                return Err(invalid("a quantifier follows nothing that can be repeated"));
-            }
+            self.refuse_quantifier()?;
             let is_group = self.rest.starts_with('(');
             match self.atom()? {
                 Some(anchor @ (Node::Anchor(_) | Node::ResetStart)) if !is_group => items.push(anchor),
@@ -219,6 +217,11 @@ impl<'a> Parser<'a> {
             '.' => self.set(CharSet::of_ranges(if dot_all { "" } else { "\n\n" }).negated_if(true))?,
             char => self.literal(char)?,
         }))
+    }
+
+    pub fn refuse_quantifier(&mut self) -> Result<()> {
+        self.skip_ignored()?;
+        self.counts()?.map_or(Ok(()), |_| Err(invalid("a quantifier follows nothing that can be repeated")))
     }
 
     /// Applies the quantifier that follows an atom, if one does.

@@ -169,7 +169,7 @@ fn a_search_that_resumes_sees_the_whole_text() {
 #[test]
 fn invalid_patterns_are_refused() {
     let patterns = r"( ) [ [] a** ^* a{2,1} a{65536} \ \8 \u0041 \x{d800} \N{a} \p{Nope} \p{Kawi} [b-a] [\w-.] [:alpha:]
-        [[.a.]] (?<1a>a) (?<n>a)(?<n>b) (a)\k<1> (?2) (?i-i-i) (?=a\K) (?(1)a|b|c)() (?:(?:ab){1000}){1000}";
+        [[.a.]] [[:<:]]** (?<1a>a) (?<n>a)(?<n>b) (a)\k<1> (?2) (?i-i-i) (?=a\K) (?(1)a|b|c)() (?:(?:ab){1000}){1000}";
     for pattern in patterns.split_whitespace() {
         let error = refusal(pattern);
         assert!(error.code() == Code::Location(51091) && error.message().contains("invalid"), "{pattern}: {error}");
