@@ -26,7 +26,8 @@ fn value(rng: &mut Rng, depth: u32, arrays: bool) -> Json {
 }
 
 fn document(rng: &mut Rng, depth: u32, arrays: bool) -> Json {
-    let fields = ["a", "b"].into_iter().filter_map(|name| (rng.u8(..4) > 0).then(|| (name, value(rng, depth, arrays))));
+    let fields =
+        ["a", "b"].into_iter().filter_map(|name| (rng.u8(..4) > 0).then_some((name, value(rng, depth, arrays))));
     fields.collect()
 }
 
