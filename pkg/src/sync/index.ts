@@ -92,10 +92,13 @@ export class Sync extends Subscribable<SyncStatus> {
 
   private async run(collections: string[]): Promise<void> {
     const { signal } = this.stopper;
-    const { cleanups } = this.caller.connection;
+    const { cleanups, observers } = this.caller.connection;
     const [halt, retry] = [() => void this.stop(), () => this.talker?.retry()];
     const fail = (error: unknown) =>
       this.update(this.stored, { ...this.report, trouble: 'error', error: messageOf(error) });
+    // Only newer code can store what comes, so this tab must not keep the others from talking to the server.
+    const untilMigrated = { fault(): void {}, versionchange: halt };
+    observers.add(untilMigrated);
     cleanups.add(halt);
     globalThis.addEventListener?.('online', retry);
     let lockName: string | undefined;
@@ -121,6 +124,7 @@ export class Sync extends Subscribable<SyncStatus> {
       unsubscribe();
     }
     cleanups.delete(halt);
+    observers.delete(untilMigrated);
     globalThis.removeEventListener?.('online', retry);
   }
 
