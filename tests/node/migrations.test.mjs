@@ -152,7 +152,12 @@ test('on a new install, a migration gets the declared indexes that it needs', as
         .aggregate([{ $unset: '_id' }, { $merge: { into: 'people', on: 'email' } }])
         .toArray(),
     3: (tx) => tx.collection('people').updateMany({ $text: { $search: 'ada' } }, { $set: { found: true } }),
+    // These would fail if the unique index, or an empty `labels`, had been left behind.
+    4: (tx) => tx.collection('people').insertMany([{}, {}]),
+    5: (tx) => tx.collection('people').deleteMany({ email: null }),
+    6: (tx) => tx.renameCollection('users', 'labels'),
   };
+  collections.labels = { indexes: [{ key: { name: 1 } }] };
   assert.equal(await shopFor(t)({ collections, migrations }).collection('people').countDocuments({ found: true }), 1);
 });
 

@@ -1,9 +1,11 @@
 // Declared collections: makes what is missing, and brings indexes and the options that can change up to date.
 
 import type { Document } from 'bson';
+import { namedIndex } from '../arguments.js';
 import { encodeCommand } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
 import { Collection } from '../collection.js';
+import type { Db } from '../db.js';
 import type { CollectionDefinition, IndexDescription } from '../types/options.js';
 
 export interface DeclaredCollection extends CollectionDefinition {
@@ -52,12 +54,28 @@ async function define(caller: Caller, name: string, definition: Document): Promi
 async function declare(caller: Caller, name: string, { indexes, ...definition }: DeclaredCollection): Promise<void> {
   // createIndexes makes a plain collection itself.
   if (!indexes?.length || Object.keys(definition).length > 0) await define(caller, name, definition);
-  await declareIndexes(caller, { [name]: { indexes } });
+  if (indexes?.length) await new Collection(caller.with({ replace: true }), name).createIndexes(indexes);
 }
 
-export async function declareIndexes(caller: Caller, collections: Record<string, DeclaredCollection>): Promise<void> {
-  for (const [name, { indexes }] of Object.entries(collections)) {
-    if (indexes?.length) await new Collection(caller.with({ replace: true }), name).createIndexes(indexes);
+/** Runs a migration with the declared indexes in place, and then removes what it had to make for that. */
+export async function withDeclaredIndexes(
+  tx: Db,
+  collections: Record<string, DeclaredCollection>,
+  migration: () => unknown,
+): Promise<void> {
+  const existing = (await tx.collections()).map(({ collectionName }) => collectionName);
+  const made: [Collection, string[]][] = [];
+  for (const [name, { indexes = [] }] of Object.entries(collections)) {
+    const collection = tx.collection(name);
+    const present = await collection.indexInformation();
+    const missing = indexes.filter((index) => !Object.hasOwn(present, namedIndex(index).name));
+    if (missing.length > 0) made.push([collection, await collection.createIndexes(missing)]);
+  }
+  await migration();
+  // They have the shape of the last release, which the migrations that follow this one may not expect yet.
+  for (const [collection, indexes] of made) {
+    for (const index of indexes) await collection.dropIndex(index);
+    if (!existing.includes(collection.collectionName) && !(await collection.findOne())) await collection.drop();
   }
 }
 

@@ -3,13 +3,13 @@
 import { requireDocument } from '../arguments.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
-import { callerOf, Db } from '../db.js';
+import { Db } from '../db.js';
 import type { Transport } from '../engine/transport.js';
 import { newId } from '../engine/transport.js';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
 import { storageError } from '../faults.js';
 import { isWorthRetrying, RELAXED, RENEW_EVERY_MS } from '../retry.js';
-import { type DeclaredCollection, declareIndexes, fixedOptions } from './declared.js';
+import { type DeclaredCollection, fixedOptions, withDeclaredIndexes } from './declared.js';
 
 /** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
 export type Migrations = Record<number, (tx: Db) => unknown>;
@@ -89,10 +89,9 @@ export class Migrator {
         await this.apply(number, token, this.migrations[number]).catch((error) => {
           if (!MAY_LACK_INDEX.includes(error?.code) || Object.keys(this.declared).length === 0) throw error;
           // An upgraded database has the indexes that earlier releases declared, but a new install has none yet.
-          return this.apply(number, token, async (tx) => {
-            await declareIndexes(callerOf(tx), this.declared);
-            await this.migrations[number](tx);
-          });
+          return this.apply(number, token, (tx) =>
+            withDeclaredIndexes(tx, this.declared, () => this.migrations[number](tx)),
+          );
         });
         attempt = 0;
         announce();
