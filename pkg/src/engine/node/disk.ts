@@ -27,11 +27,12 @@ function mayEndLog(level: Level, operations: Operation[]): boolean {
 }
 
 /** LevelDB frees deleted records only when later writes happen to make it compact that range. */
-async function giveSpaceBack({ level, tables }: Records, deleted: KeyRange[]): Promise<void> {
+async function giveSpaceBack(records: Records, deleted: KeyRange[]): Promise<void> {
+  const { level, tables } = records;
   for (const [start, end] of deleted) {
     if ((await level.approximateSize(start, end)) < WORTH_COMPACTING_BYTES) continue;
     await tables.checkTables(({ smallest, largest }) => smallest.compare(end) <= 0 && largest.compare(start) >= 0);
-    if (!tables.fault) await level.compactRange(start, end);
+    if (!tables.fault) await records.compact(start, end);
   }
 }
 

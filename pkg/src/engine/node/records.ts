@@ -66,6 +66,8 @@ async function placeRecords(path: string, safeguards: Safeguards): Promise<strin
 export class Records {
   /** Whether the latest write is in the system's cache only. */
   private isUnsynced = false;
+  private isCompacting = false;
+  private latestBatch: Promise<void> | undefined;
 
   private constructor(
     readonly level: Level,
@@ -161,9 +163,11 @@ export class Records {
   }
 
   /** Stores one batch. `added` are those of its records that its fence adds. */
-  async write(operations: Operation[], added: Stored[], sync: boolean): Promise<void> {
+  async write(operations: Operation[], added: Stored[], isStrict: boolean): Promise<void> {
     if (operations.length === 0) return;
-    await this.level.batch(operations, { sync });
+    const sync = isStrict || this.isCompacting;
+    this.latestBatch = this.level.batch(operations, { sync });
+    await this.latestBatch;
     if (sync && process.platform === 'darwin') await emptyDriveCache(this.level.location);
     this.written.sequence += operations.length;
     this.written.revision = Math.max(this.written.revision, revisionOf(added[0]?.key ?? UNUSED_KEY));
@@ -175,6 +179,18 @@ export class Records {
   /** Syncs the writes that were not, so that the high-water mark covers them too. */
   async sync(): Promise<void> {
     if (this.isUnsynced) await this.write([{ type: 'del', key: UNUSED_KEY }], [], true);
+  }
+
+  /** LevelDB leaves its log for a new one without syncing it, and a power cut could then keep only the later writes. */
+  async compact(start: Uint8Array, end: Uint8Array): Promise<void> {
+    this.isCompacting = true;
+    try {
+      await this.latestBatch;
+      await this.sync();
+      await this.level.compactRange(start, end);
+    } finally {
+      this.isCompacting = false;
+    }
   }
 
   async close(): Promise<void> {
