@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { gunzipSync, gzipSync } from 'node:zlib';
+import { constants, deflateRawSync, gunzipSync, gzipSync } from 'node:zlib';
 import { serialize } from 'bson';
 import { build } from 'esbuild';
 import { dump, exportCollection, exportStream, importFile } from 'satcheldb/io';
@@ -86,7 +86,10 @@ test('progress only grows, and ends at the whole', async (t) => {
 });
 
 test('an endless source is read only a little ahead, and let go at an abort', async (t) => {
-  for (const pack of [Buffer.from, (text) => gzipSync(text, { level: 0 })]) {
+  // The parts of one gzip stream that never ends. Only the first has the header.
+  const unended = { level: 0, finishFlush: constants.Z_SYNC_FLUSH };
+  const gzipPart = (text, isFirst) => (isFirst ? gzipSync : deflateRawSync)(text, unended);
+  for (const pack of [(text) => Buffer.from(text), gzipPart]) {
     const collection = await collectionOf(t);
     const controller = new AbortController();
     let sent = 0;
@@ -96,7 +99,7 @@ test('an endless source is read only a little ahead, and let go at an abort', as
       cancelled = resolve;
     });
     const source = new ReadableStream({
-      pull: (stream) => stream.enqueue(pack(linesOf([{ _id: sent++, pad: PAD }]))),
+      pull: (stream) => stream.enqueue(pack(linesOf([{ _id: sent++, pad: PAD }]), sent === 1)),
       cancel: cancelled,
     });
     const onProgress = ({ documents }) => {
