@@ -17,6 +17,7 @@ mod expiry;
 mod explain;
 mod find;
 mod find_and_modify;
+mod full_disk;
 mod gridfs;
 mod idle;
 mod indexes;

@@ -15,7 +15,7 @@ use super::{Engine, Reply};
 use crate::catalog::history;
 use crate::error;
 use crate::error::{Code, Error, Result};
-use crate::store::{Draft, Durability, Effect, EventKind, Outcome};
+use crate::store::{Draft, Durability, EventKind, Outcome};
 
 /// How long after the last write the checkpoint and the deleting of garbage start.
 const IDLE_MILLIS: f64 = 500.0;
@@ -305,35 +305,6 @@ impl Engine {
                 }
             }
         }
-    }
-
-    /// After a commit has failed on a full disk: frees what it can, and says whether to try again.
-    async fn make_room(&self, effect: Effect, keeps_extra_history: bool) -> bool {
-        if self.store.make_room(effect).await {
-            return true;
-        }
-        // The write may be the only copy of its data, whereas a reader can start again.
-        if !((keeps_extra_history || self.store.has_pins().await) && self.store.override_pins()) {
-            return false;
-        }
-        if history::is_overgrown(&self.store.last_known())
-            && self.trim_history().await.is_err()
-            && self.store.make_room(Effect::Shrinks).await
-        {
-            let _ = self.trim_history().await;
-        }
-        // The first call deletes the pages that were kept, and the second those of the trimmed history.
-        for _ in 0..2 {
-            self.store.make_room(effect).await;
-        }
-        true
-    }
-
-    /// In a commit of its own, since the room is free only after that commit.
-    async fn trim_history(&self) -> Result<Outcome> {
-        let mut draft = self.store.begin().await?;
-        history::trim(&mut draft).await?;
-        self.store.commit(draft).await
     }
 
     /// Returns the jobs from `first` on to the front of the queue.

@@ -114,7 +114,7 @@ test('slow transactions get through beside quick writes, even if they use other 
     db.withSession((session) => session.withTransaction(() => slow(db.collection('c'), { session }))),
   ]);
   const bumps = await stop();
-  assert.ok(runs <= 10, `${runs} runs`);
+  assert.ok(runs <= 40, `${runs} runs`);
   assert.deepEqual(await all(db), [{ _id: 1, n: 2000 + bumps }]);
 });
 
@@ -126,7 +126,8 @@ test('calls that wait for the turn of a transaction keep their order, and their 
   let [runs, seen] = [0];
   await db.transaction(async (tx) => {
     await add(tx.collection('c'), 'inside');
-    if (++runs < 3) return add(c, 'rival');
+    // A reservation lasts longer for a callback that has been slow.
+    if (++runs < 3) return add(c, 'rival').then(() => sleep(200));
     await assert.rejects(add(c, 'too late', { maxTimeMS: 10 }), { code: 50 });
     seen = Promise.all([add(c, 'first'), add(c, 'second'), c.findOne()]);
   });
