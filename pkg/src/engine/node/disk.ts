@@ -39,7 +39,7 @@ async function giveSpaceBack(records: Records, deleted: KeyRange[]): Promise<voi
 export class LevelDisk implements Disk {
   private records: Records | undefined;
   /** Cleared by a failure that only opening again gets past. */
-  private isUsable = false;
+  isOpen = false;
   /** Set when damage has shown while it was open, so that the next opening checks every file. */
   private isSuspect = false;
   private report = (_: string): void => {};
@@ -57,10 +57,6 @@ export class LevelDisk implements Disk {
     return done;
   }
 
-  get isOpen(): boolean {
-    return this.isUsable;
-  }
-
   onDamage(listener: (message: string) => void): void {
     this.report = listener;
   }
@@ -72,7 +68,7 @@ export class LevelDisk implements Disk {
     job: (records: Records) => Promise<T>,
   ): Promise<T> {
     const { records } = this;
-    if (!this.isUsable || !records) throw fault(new Error('it is closed'), 'write', this.path);
+    if (!this.isOpen || !records) throw fault(new Error('it is closed'), 'write', this.path);
     try {
       if (!records.tables.isDone) await records.tables.checkRanges(ranges);
       if (records.tables.fault) throw new Error(records.tables.fault);
@@ -80,7 +76,7 @@ export class LevelDisk implements Disk {
     } catch (error) {
       const isDamage = records.tables.fault !== undefined || codeOf(error) === 'LEVEL_CORRUPTION';
       // A failed write may leave half a record in the log. Only opening again gets past that safely, or past damage.
-      if (records === this.records && (isDamage || action === 'write')) this.isUsable = false;
+      if (records === this.records && (isDamage || action === 'write')) this.isOpen = false;
       if (!isDamage) throw fault(error, action, this.path);
       this.isSuspect = true;
       throw storageFault('StorageDisconnected', `'${this.path}' must be checked (${(error as Error).message})`);
@@ -89,11 +85,11 @@ export class LevelDisk implements Disk {
 
   private async disconnect(): Promise<void> {
     const { records } = this;
-    const wasUsable = this.isUsable;
-    [this.records, this.isUsable] = [undefined, false];
+    const wasOpen = this.isOpen;
+    [this.records, this.isOpen] = [undefined, false];
     await this.compacting;
     // It fails on a full disk, and then the high-water mark only stays where it is.
-    if (wasUsable) await records?.sync().catch(() => {});
+    if (wasOpen) await records?.sync().catch(() => {});
     await records?.close();
   }
 
@@ -109,7 +105,7 @@ export class LevelDisk implements Disk {
       } catch (error) {
         throw fault(error, 'open', this.path);
       }
-      [this.isUsable, this.isSuspect] = [true, false];
+      [this.isOpen, this.isSuspect] = [true, false];
     });
   }
 
