@@ -13,7 +13,7 @@ export interface SyncOptions {
 }
 
 export interface SyncStatus {
-  readonly state: 'offline' | 'syncing' | 'idle' | 'unauthorized' | 'error' | 'stopped';
+  readonly state: 'offline' | 'syncing' | 'idle' | 'unauthorized' | 'outdated' | 'error' | 'stopped';
   /** Writes that the server has not confirmed. */
   readonly pending: number;
   /** Rejected writes that have not been dismissed. */
@@ -24,7 +24,7 @@ export interface SyncStatus {
   readonly denied: readonly string[];
   /** While a snapshot is loading. */
   readonly progress?: Progress;
-  /** Why the state is offline, unauthorized or error. */
+  /** Why the state is offline, unauthorized, outdated or error. */
   readonly error?: string;
 }
 
@@ -52,6 +52,8 @@ export interface StoredState {
   isComplete: boolean;
   /** A page applies only to the version that it was asked for. */
   version: number;
+  /** The number of the database's latest migration. */
+  schemaVersion: number;
   collections: string[];
   confirmed: number;
   pending: number;
@@ -59,7 +61,7 @@ export interface StoredState {
   downloads: number;
 }
 
-export type Trouble = 'offline' | 'unauthorized' | 'error';
+export type Trouble = 'offline' | 'unauthorized' | 'outdated' | 'error';
 
 /** What only the tab that talks to the server knows. */
 export interface Report {
