@@ -65,6 +65,8 @@ export class Push {
     client: string,
     /** The last write that has left the client's outbox. */
     private readonly confirmed: number,
+    /** The number of the device's latest migration. */
+    readonly schemaVersion = 0,
   ) {
     this.id = recordId(access.user, client);
   }
