@@ -5,7 +5,7 @@ import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { type Document, deserialize, serialize } from 'bson';
 import type { Db } from 'mongodb';
 import { chunksOf } from '../sync/protocol.js';
-import { CLIENTS, codeOf, KEYS, MAJORITY, Reader, UPLOADS } from './mongo.js';
+import { CLIENTS, CONFLICTS, codeOf, KEYS, MAJORITY, Reader, SCHEMA, TRIALS, UPLOADS } from './mongo.js';
 
 const NAMESPACE_EXISTS = 48;
 const IMAGES = { changeStreamPreAndPostImages: { enabled: true } };
@@ -25,7 +25,7 @@ export class Catalog {
     if (msg !== 'isdbgrid' && !setName)
       throw new Error('sync needs a replica set or a sharded cluster; one member is enough');
     const buckets = names.flatMap((name) => chunksOf(name) ?? []);
-    const needed = [CLIENTS, UPLOADS, KEYS, ...buckets, ...names];
+    const needed = [CLIENTS, UPLOADS, KEYS, CONFLICTS, TRIALS, SCHEMA, ...buckets, ...names];
     const list = async () => {
       const listed = await reader.all({ listCollections: 1, filter: { name: { $in: needed } }, cursor: {} });
       return new Map(listed.map((bytes) => deserialize(bytes)).map((info) => [info.name as string, info]));

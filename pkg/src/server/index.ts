@@ -3,10 +3,11 @@
 import { Buffer } from 'node:buffer';
 import { type Document, serialize } from 'bson';
 import type { Db } from 'mongodb';
-import { CONTENT_TYPE, filesOf, MAX_WAIT_MS, PROTOCOL } from '../sync/protocol.js';
+import { CONTENT_TYPE, filesOf, MAX_WAIT_MS, PROTOCOL, Status } from '../sync/protocol.js';
 import { Access, type Grant } from './access.js';
 import { Feeds } from './feed.js';
 import { readChunks } from './files.js';
+import { HttpError } from './http-error.js';
 import { pull } from './pull.js';
 import { Push } from './push.js';
 import { type Exact, exact, sizeOf, split } from './raw.js';
@@ -36,16 +37,6 @@ export interface SyncHandler<Context = unknown> {
 const MAX_REQUEST_BYTES = 41 << 20;
 const MAX_WRITES = 5000;
 const MAX_COLLECTIONS = 1000;
-
-class HttpError extends Error {
-  constructor(
-    readonly status: number,
-    message: string,
-    readonly headers: Record<string, string> = {},
-  ) {
-    super(message);
-  }
-}
 
 function need<T>(value: unknown, isRight: boolean, what: string): T {
   if (isRight) return value as T;
@@ -144,8 +135,14 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     limitRate(access.user);
     const [header, writes] = await readBody(request);
     if (feeds.isClosed) throw new HttpError(503, 'the server is shutting down');
-    if (count(header, 'protocol') !== PROTOCOL)
-      throw new HttpError(400, `this server speaks version ${PROTOCOL} of the protocol`);
+    const protocol = count(header, 'protocol');
+    if (protocol !== PROTOCOL) {
+      const [status, side] = protocol < PROTOCOL ? [Status.Outdated, 'the app'] : [400, 'the server'];
+      throw new HttpError(
+        status,
+        `upgrade satcheldb in ${side}: this server speaks version ${PROTOCOL} of the protocol`,
+      );
+    }
     const [op, id, user] = [header.get('op'), header.get('client'), header.get('user')];
     const client = need<string>(id, typeof id === 'string' && id.length <= 64, 'a client id');
     // Otherwise one user's unsent writes would go out in the name of the next to sign in.
@@ -156,7 +153,7 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
       const written = new Set(writes.map(({ collection }) => filesOf(collection) ?? collection));
       const feed = await feeds.covering([...written].filter((name) => access.to(name).write));
       return reply(
-        await new Push(db, feed, access, client, count(header, 'confirmed')).run(
+        await new Push(db, feed, access, client, count(header, 'confirmed'), count(header, 'schemaVersion', 0)).run(
           count(header, 'after'),
           unitsOf(writes),
           request.signal,
@@ -184,6 +181,8 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
         client,
         collections,
         checkpoint,
+        confirmed: count(header, 'confirmed', 0),
+        schemaVersion: count(header, 'schemaVersion', 0),
         due: due.signal,
         gone: request.signal,
         reauthorize,

@@ -11,6 +11,12 @@ export const CLIENTS = `${OWN_PREFIX}clients`;
 export const UPLOADS = `${OWN_PREFIX}uploads`;
 /** The key that seals checkpoints. */
 export const KEYS = `${OWN_PREFIX}keys`;
+/** The documents that a device overwrote without having seen them, until it has confirmed those writes. */
+export const CONFLICTS = `${OWN_PREFIX}conflicts`;
+/** Where a push tries a write on a copy, inside its transaction, to learn whether it would change anything. */
+export const TRIALS = `${OWN_PREFIX}trials`;
+/** The schema version, and the claim of a migration that is running. */
+export const SCHEMA = `${OWN_PREFIX}schema`;
 
 export const MAJORITY = { w: 'majority' } as const;
 
@@ -42,6 +48,16 @@ export class Reader {
       promoteValues: true,
       raw: false,
     });
+  }
+
+  /** Runs a write command, durably unless in a transaction, and gives how many documents it matched. */
+  async write(command: Document): Promise<number> {
+    const { n, writeErrors, writeConcernError } = await this.command(
+      this.scope.session ? command : { ...command, writeConcern: MAJORITY },
+    );
+    const failure = writeErrors?.[0] ?? writeConcernError;
+    if (failure) throw Object.assign(new Error(failure.errmsg), { code: failure.code });
+    return n;
   }
 
   /** The raw results of a command that opens a cursor. It stops after the batch that passes `maxBytes`. */

@@ -39,6 +39,9 @@ export interface PullRequest {
   client: string;
   collections: string[];
   checkpoint: string | undefined;
+  /** The last write that has left the client's outbox. */
+  confirmed: number;
+  schemaVersion: number;
   /** Aborts when an answer is due, with or without changes. */
   due: AbortSignal;
   /** Aborts when the client has gone. */

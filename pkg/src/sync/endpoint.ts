@@ -3,7 +3,7 @@
 import { type Document, deserialize, serialize } from 'bson';
 import { unlessAborted } from '../abort.js';
 import { concat } from '../bytes.js';
-import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL } from './protocol.js';
+import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL, Status } from './protocol.js';
 import type { SyncOptions, Trouble } from './types.js';
 
 /** A connection that brings nothing for this long is taken to be dead. */
@@ -29,6 +29,12 @@ export interface Reply<Header> {
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+function troubleOf(status: number): Trouble | undefined {
+  if (status === 401 || status === 403) return 'unauthorized';
+  if (status === Status.Outdated) return 'outdated';
+  return status === Status.TooManyRequests || status === Status.Migrating ? undefined : 'error';
+}
 
 export class Endpoint {
   private wasRefused = false;
@@ -80,7 +86,7 @@ export class Endpoint {
       const isPlain = headers.get('content-type')?.startsWith('text/plain');
       const message = `the server answered ${status}${isPlain ? `: ${new TextDecoder().decode(bytes.subarray(0, 300))}` : ''}`;
       const retryMS = 1000 * Math.min(Number(headers.get('retry-after')) || 0, 3600);
-      throw new Failure(this.wasRefused ? 'unauthorized' : status === 429 ? undefined : 'error', message, retryMS);
+      throw new Failure(troubleOf(status), message, retryMS);
     }
     if (headers.get('content-type') !== CONTENT_TYPE) {
       throw new Failure(

@@ -1,9 +1,18 @@
 // What client and server agree on. A request or reply is BSON documents end to end: a header, then writes or sections.
 
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 export const CONTENT_TYPE = 'application/bson';
 /** How long the server holds a pull that has nothing to say. Proxies commonly allow 30 s or more. */
 export const MAX_WAIT_MS = 25_000;
+
+/** The HTTP statuses that mean something of their own to the client. */
+export const Status = {
+  /** A migration is running on the server. The client asks again shortly. */
+  Migrating: 423,
+  /** The client's protocol or schema version is older than the server's. */
+  Outdated: 426,
+  TooManyRequests: 429,
+} as const;
 
 /** The last write that the server has from a client. */
 export interface Counter {
@@ -28,6 +37,10 @@ export interface PageHeader extends Counter {
   progress?: Progress;
   hasMore?: boolean;
   denied?: string[];
+  /** Absent if the server records none. */
+  schemaVersion?: number;
+  /** By the server's clock: the device has every change up to this time. */
+  now?: Date;
 }
 
 const sibling = (from: string, to: string) => (name: string) =>

@@ -93,13 +93,13 @@ export class Talker {
 
   private async pull(): Promise<void> {
     const mark = this.changed.mark();
-    let { client, collections, user, checkpoint, version, confirmed } = await this.state();
+    let { client, collections, user, checkpoint, version, confirmed, schemaVersion } = await this.state();
     if (this.signal.aborted || collections.length === 0) return this.changed.wait(mark, this.signal);
     const controller = new AbortController();
     this.pulling = { controller, collections: collections.join('\0') };
     const ask = (waits: boolean) => {
       const asked = this.endpoint.post<PageHeader>(
-        { op: 'pull', client, user, collections, checkpoint, waits },
+        { op: 'pull', client, user, collections, checkpoint, confirmed, schemaVersion, waits },
         controller.signal,
       );
       asked.catch(() => {});
@@ -146,9 +146,9 @@ export class Talker {
       this.succeeded('push');
       return this.changed.wait(mark, this.signal);
     }
-    const { after, confirmed, writes } = batch;
+    const { after, confirmed, schemaVersion, writes } = batch;
     const { header } = await this.endpoint.post<Counter>(
-      { op: 'push', client, user, after, confirmed },
+      { op: 'push', client, user, after, confirmed, schemaVersion },
       this.signal,
       writes,
     );
