@@ -13,7 +13,7 @@ import type { WorkerOption } from './engine/worker/client.js';
 import { MongoAPIError, MongoInvalidArgumentError, type MongoServerError } from './errors.js';
 import type { DeclaredCollection } from './schema/declared.js';
 import { connectionWithSchema } from './schema/gate.js';
-import { type Migrations, versionOf } from './schema/migrate.js';
+import { type Migrations, versionOf } from './schema/versions.js';
 import type { CollectionOptions } from './types/options.js';
 
 export interface OpenOptions<S = AnySchema> extends CollectionOptions, StorageOptions {

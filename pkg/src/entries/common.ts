@@ -71,7 +71,7 @@ export {
 export { LiveQuery, type Observer, type Unsubscribe } from '../live/query.js';
 export type { DeleteOptions, OpenOptions } from '../open.js';
 export type { DeclaredCollection } from '../schema/declared.js';
-export type { Migrations } from '../schema/migrate.js';
+export type { Migrations } from '../schema/versions.js';
 export { ClientSession, type ClientSessionOptions, type TransactionOptions } from '../session.js';
 export type { OriginStorage } from '../storage.js';
 export type * from '../types/aliases.js';

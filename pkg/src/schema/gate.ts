@@ -10,7 +10,8 @@ import type { LocalLink } from '../engine/local.js';
 import { LazyTransport, type Link, type Transport } from '../engine/transport.js';
 import type { MongoServerError } from '../errors.js';
 import { type DeclaredCollection, declareAll } from './declared.js';
-import { type Migrations, Migrator, sideConnection } from './migrate.js';
+import { Migrator, sideConnection } from './migrate.js';
+import type { Migrations } from './versions.js';
 
 export interface SchemaOptions {
   collections: Record<string, DeclaredCollection> | undefined;

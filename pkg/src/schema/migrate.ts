@@ -1,6 +1,5 @@
 // Runs migrations, each as a transaction under a claim. `src/command/migration.rs` has the rules.
 
-import { requireDocument } from '../arguments.js';
 import { Caller, type Settings } from '../caller.js';
 import { Connection } from '../connection.js';
 import { Db } from '../db.js';
@@ -10,9 +9,7 @@ import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
 import { storageError } from '../faults.js';
 import { isWorthRetrying, RELAXED, RENEW_EVERY_MS } from '../retry.js';
 import { type DeclaredCollection, fixedOptions, withDeclaredIndexes } from './declared.js';
-
-/** By their numbers, which need not be consecutive. A migration's documents have older shapes, so it has no types. */
-export type Migrations = Record<number, (tx: Db) => unknown>;
+import { type Migrations, nextMigration, versionOf } from './versions.js';
 
 /** How long a frozen tab holds up the others. It doubles each time that a tab which was only slow loses its claim. */
 const FIRST_TERM_MS = 2000;
@@ -22,22 +19,6 @@ const STALLED_SECONDS = 30;
 
 /** What a hint, `$text`, `$near` and `$merge` fail with when their index is absent. */
 const MAY_LACK_INDEX = [2, 27, 291, 51183];
-
-/** The highest number, which is the version of the code. */
-export function versionOf(migrations: Migrations): number {
-  requireDocument(migrations, "'migrations'");
-  if (migrations instanceof Map) throw new MongoInvalidArgumentError("'migrations' must be an object, not a Map");
-  let version = 0;
-  for (const [number, migration] of Object.entries(migrations)) {
-    if (!/^[1-9]\d{0,14}$/.test(number) || typeof migration !== 'function') {
-      throw new MongoInvalidArgumentError(
-        `'migrations' maps whole numbers from 1 to functions, and '${number}' does not`,
-      );
-    }
-    version = Math.max(version, Number(number));
-  }
-  return version;
-}
 
 /** A connection of the binding layer's own, over a handle's transport. */
 export const sideConnection = (name: string, execute: Transport['execute']): Connection =>
@@ -74,11 +55,7 @@ export class Migrator {
         const errmsg = `'${this.name}' is at version ${version}, and this code knows only ${this.version}; load the newer code`;
         throw storageError('SchemaVersion', errmsg);
       }
-      const number = Math.min(
-        ...Object.keys(this.migrations)
-          .map(Number)
-          .filter((later) => later > version),
-      );
+      const number = nextMigration(this.migrations, version);
       const [token, millis] = [newId() + 1, FIRST_TERM_MS * 2 ** attempt];
       if (!(await this.claim(token, millis, version))) {
         await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
