@@ -73,9 +73,10 @@ export async function serveSync(t, db, grants, { expectsFaults = false, files = 
     origin,
     url: `${origin}/sync`,
     faults,
-    /** As if its process had died: connections break, and a new handler knows nothing. */
-    async restart() {
+    /** As if its process had died: connections break, and a new handler knows nothing. It may have other options. */
+    async restart(changedOptions) {
       const old = handler;
+      Object.assign(options, changedOptions);
       handler = create();
       server.closeAllConnections();
       await old.close();

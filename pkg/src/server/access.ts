@@ -59,14 +59,37 @@ export interface Rule {
   write?: Filter;
 }
 
+/** The filter of each collection that a user may read. */
+export type ReadFilters = ReadonlyMap<string, Filter>;
+
+/** Not an array, a Map or a promise, in which a rule would find none of its keys. */
+const isObject = (value: unknown): value is object => Object.prototype.toString.call(value) === '[object Object]';
+
+function refuseUnknownKeys(value: object, known: string[], where: string): void {
+  const unknown = Object.keys(value).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new TypeError(`authorize gave the unknown key '${unknown}' in ${where}, which takes ${known.join(' and ')}`);
+}
+
+/** All of it, whichever collections a request names, so that a misspelt rule shows at the first request. */
+function checkGrant(grant: Grant): void {
+  if (isObject(grant)) refuseUnknownKeys(grant, ['user', 'collections'], 'a grant');
+  if (typeof grant.user !== 'string' || !grant.user || !isObject(grant.collections)) {
+    throw new TypeError('authorize must give null, or { user, collections } with a user that is a string');
+  }
+  for (const [name, rule] of Object.entries(grant.collections)) {
+    if (rule === undefined) continue;
+    if (!isObject(rule)) throw new TypeError(`authorize gave a rule for '${name}' that is not { read, write }`);
+    refuseUnknownKeys(rule, ['read', 'write'], `the rule for '${name}'`);
+  }
+}
+
 export class Access {
   readonly user: string;
   private readonly rules = new Map<string, Rule>();
 
   constructor(private readonly grant: Grant) {
-    if (typeof grant.user !== 'string' || !grant.user || typeof grant.collections !== 'object') {
-      throw new TypeError('authorize must give null, or { user, collections } with a user that is a string');
-    }
+    checkGrant(grant);
     this.user = grant.user;
   }
 
@@ -82,6 +105,15 @@ export class Access {
       this.rules.set(name, rule);
     }
     return rule;
+  }
+
+  readFilters(collections: readonly string[]): ReadFilters {
+    const filters = new Map<string, Filter>();
+    for (const name of collections) {
+      const { read } = this.to(name);
+      if (read) filters.set(name, read);
+    }
+    return filters;
   }
 
   /** Equal for accesses that show the same documents of these collections. */

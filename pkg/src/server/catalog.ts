@@ -4,12 +4,52 @@ import { Buffer } from 'node:buffer';
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { type Document, deserialize, serialize } from 'bson';
 import type { Db } from 'mongodb';
-import { chunksOf } from '../sync/protocol.js';
+import { chunksOf, PROTOCOL } from '../sync/protocol.js';
 import { CLIENTS, CONFLICTS, codeOf, KEYS, MAJORITY, Reader, SCHEMA, TRIALS, UPLOADS } from './mongo.js';
+import { requireDeployment } from './requirements.js';
 
+const UNAUTHORIZED = 13;
 const NAMESPACE_EXISTS = 48;
+/** Only the document as it was says who must hear that it has gone. */
 const IMAGES = { changeStreamPreAndPostImages: { enabled: true } };
 const [NONCE_BYTES, TAG_BYTES, PADDING] = [12, 16, 256];
+
+async function listCollections(reader: Reader, names: string[]): Promise<Map<string, Document>> {
+  const listed = await reader.all({ listCollections: 1, filter: { name: { $in: names } }, cursor: {} });
+  return new Map(listed.map(decodeDefinition).map((info) => [info.name, info]));
+}
+
+/** A validator or a partial index may hold a regex that JavaScript cannot compile. */
+const decodeDefinition = (bytes: Uint8Array): Document => deserialize(bytes, { bsonRegExp: true });
+
+/** The role `readWrite` may turn images on for a new collection, but not for one that exists. */
+async function create(reader: Reader, name: string, hasImages: boolean): Promise<void> {
+  await reader.command({ create: name, ...(hasImages && IMAGES), writeConcern: MAJORITY }).catch((error) => {
+    if (codeOf(error) !== NAMESPACE_EXISTS) throw error;
+  });
+}
+
+async function enableImages(reader: Reader, name: string): Promise<void> {
+  await reader.command({ collMod: name, ...IMAGES, writeConcern: MAJORITY }).catch((cause) => {
+    if (codeOf(cause) !== UNAUTHORIZED) throw cause;
+    const advice = 'turn it on with collMod, or give this user that privilege';
+    throw new Error(`'${name}' cannot be synced without changeStreamPreAndPostImages; ${advice}`, { cause });
+  });
+}
+
+/** Without a unique index, two uploads under one id could mix their chunks. Some drivers make one that is not unique. */
+async function indexChunks(reader: Reader, chunks: string): Promise<void> {
+  const existing = (await reader.all({ listIndexes: chunks, cursor: {} })).map(decodeDefinition);
+  const serves = ({ key, unique, partialFilterExpression }: Document) =>
+    unique && !partialFilterExpression && Object.keys(key).join() === 'files_id,n';
+  if (existing.some(serves)) return;
+  const usual = 'files_id_1_n_1';
+  const name = existing.some((index) => index.name === usual) ? `${usual}_unique` : usual;
+  const indexes = [{ key: { files_id: 1, n: 1 }, name, unique: true }];
+  await reader.command({ createIndexes: chunks, indexes, writeConcern: MAJORITY }).catch((cause) => {
+    throw new Error(`'${chunks}' needs a unique index on files_id and n: ${cause.message}`, { cause });
+  });
+}
 
 export class Catalog {
   private constructor(
@@ -21,33 +61,21 @@ export class Catalog {
 
   static async prepare(db: Db, names: readonly string[]): Promise<Catalog> {
     const reader = new Reader(db);
-    const { msg, setName } = await reader.command({ hello: 1 });
-    if (msg !== 'isdbgrid' && !setName)
-      throw new Error('sync needs a replica set or a sharded cluster; one member is enough');
+    const { isSharded } = await requireDeployment(db);
     const buckets = names.flatMap((name) => chunksOf(name) ?? []);
     const needed = [CLIENTS, UPLOADS, KEYS, CONFLICTS, TRIALS, SCHEMA, ...buckets, ...names];
-    const list = async () => {
-      const listed = await reader.all({ listCollections: 1, filter: { name: { $in: needed } }, cursor: {} });
-      return new Map(listed.map((bytes) => deserialize(bytes)).map((info) => [info.name as string, info]));
-    };
-    const before = await list();
-    for (const name of needed) {
-      if (before.get(name)?.options.collation) {
+    const before = await listCollections(reader, needed);
+    for (const name of needed.filter((name) => !before.has(name))) await create(reader, name, names.includes(name));
+    // Another program may have made one of them meanwhile, with options of its own.
+    const listed = await listCollections(reader, needed);
+    for (const [name, { options }] of listed) {
+      if (options.collation) {
         const danger = "under which one user's filter could match another's name; put the collation on its indexes";
         throw new Error(`'${name}' cannot be synced: it has a default collation, ${danger}`);
       }
-      if (!before.has(name)) {
-        await reader.command({ create: name, writeConcern: MAJORITY }).catch((error) => {
-          if (codeOf(error) !== NAMESPACE_EXISTS) throw error;
-        });
-        const indexes = [{ key: { files_id: 1, n: 1 }, name: 'files_id_1_n_1', unique: true }];
-        if (buckets.includes(name)) await reader.command({ createIndexes: name, indexes, writeConcern: MAJORITY });
-      }
-      // Only the document as it was says who must hear that it has gone.
-      if (names.includes(name) && !before.get(name)?.options.changeStreamPreAndPostImages?.enabled) {
-        await reader.command({ collMod: name, ...IMAGES, writeConcern: MAJORITY });
-      }
+      if (names.includes(name) && !options.changeStreamPreAndPostImages?.enabled) await enableImages(reader, name);
     }
+    for (const chunks of buckets) await indexChunks(reader, chunks);
     const { value } = await reader.command({
       findAndModify: KEYS,
       query: { _id: 'checkpoints' },
@@ -56,13 +84,14 @@ export class Catalog {
       new: true,
       writeConcern: MAJORITY,
     });
-    const uuids = Array.from(await list(), ([name, { info }]) => [name, String(info.uuid)] as const);
-    return new Catalog(new Map(uuids), msg === 'isdbgrid', Buffer.from(value.key, 'hex'));
+    const uuids = Array.from(listed, ([name, { info }]) => [name, String(info.uuid)] as const);
+    return new Catalog(new Map(uuids), isSharded, Buffer.from(value.key, 'hex'));
   }
 
-  /** What a checkpoint is good for: one view of these very collections. A drop, rename or restore changes it. */
-  scope(view: string, names: readonly string[]): Uint8Array {
-    return Buffer.from([view, ...[CLIENTS, ...names].map((name) => this.collections.get(name))].join());
+  /** What a checkpoint is good for: one view of these very collections, in one shape. A drop or restore changes it. */
+  scope(view: string, names: readonly string[], schemaVersion: number | undefined): Uint8Array {
+    const uuids = [CLIENTS, ...names].map((name) => this.collections.get(name));
+    return Buffer.from([PROTOCOL, schemaVersion, view, ...uuids].join());
   }
 
   /** A resume token names the document of its event, which may be another user's. So clients get it encrypted. */

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Db } from 'mongodb';
 import { Catalog } from './catalog.js';
+import { retryOnFailover } from './failover.js';
 import { later, latestTime } from './mongo.js';
 import { type ChangeEvent, type Position, Stream, startOf, timeAt } from './stream.js';
 
@@ -44,9 +45,12 @@ export class Feed {
     });
   }
 
-  static async open(db: Db, collections: readonly string[]): Promise<Feed> {
-    const catalog = await Catalog.prepare(db, collections);
-    return new Feed(db, collections, catalog, startOf(await latestTime(db)));
+  static async open(db: Db, collections: readonly string[], prepare: () => Promise<void>): Promise<Feed> {
+    const [catalog, time] = await retryOnFailover(db.client, async () => {
+      await prepare();
+      return [await Catalog.prepare(db, collections), await latestTime(db)] as const;
+    });
+    return new Feed(db, collections, catalog, startOf(time));
   }
 
   private async follow(): Promise<void> {
@@ -91,13 +95,9 @@ export class Feed {
     if (this.failure) throw this.failure;
   }
 
-  /** Offers the events after `from`. Says how far they lead, and whether more are ready. */
-  async read(
-    from: Position,
-    collect: Collector,
-    signal: AbortSignal,
-  ): Promise<{ position: Position; hasMore: boolean }> {
-    if (from < this.floor) return this.catchUp(from, collect, signal);
+  /** Offers the events after `from`. Says how far they lead, and whether more are ready. It hurries once `due` aborts. */
+  async read(from: Position, collect: Collector, due: AbortSignal): Promise<{ position: Position; hasMore: boolean }> {
+    if (from < this.floor) return this.catchUp(from, collect, due);
     const start = this.events.findLastIndex((event) => event.position <= from) + 1;
     return (
       offer(this.events.slice(start), from, collect) ?? {
@@ -107,13 +107,15 @@ export class Feed {
     );
   }
 
-  private async catchUp(from: Position, collect: Collector, signal: AbortSignal) {
+  private async catchUp(from: Position, collect: Collector, due: AbortSignal) {
     while (this.catchUps.size >= MAX_CATCH_UPS) await Promise.race(this.catchUps);
     const run = async () => {
       const [stream, deadline] = [new Stream(this.db, this.collections, from, 20), performance.now() + CATCH_UP_MS];
       let position = from;
       try {
-        while (position < this.floor && performance.now() < deadline && !signal.aborted) {
+        // Never before it has advanced, or a client with little time could ask for ever.
+        const mayStop = () => position > from && (performance.now() > deadline || due.aborted);
+        while (position < this.floor && !mayStop()) {
           this.nudge();
           const batch = await stream.next();
           const stopped = offer(batch.events, position, collect);
@@ -169,7 +171,11 @@ export class Feeds {
   private latest: Promise<Feed | undefined> = Promise.resolve(undefined);
   isClosed = false;
 
-  constructor(private readonly db: Db) {}
+  constructor(
+    private readonly db: Db,
+    /** Runs before each opening, so also after the database was dropped. */
+    private readonly prepare: () => Promise<void>,
+  ) {}
 
   async covering(collections: readonly string[]): Promise<Feed> {
     for (;;) {
@@ -183,7 +189,7 @@ export class Feeds {
       if (this.isClosed) throw new Error('the sync handler is closed');
       if (this.latest !== seen) continue;
       const known = feed && !feed.isClosed ? feed.collections : [];
-      this.latest = Feed.open(this.db, [...new Set([...known, ...collections])]).then(
+      this.latest = Feed.open(this.db, [...new Set([...known, ...collections])], this.prepare).then(
         (opened) => {
           void feed?.close();
           return opened;

@@ -1,17 +1,20 @@
 // satcheldb/server: the endpoint between `satcheldb/sync` and MongoDB. All that it must remember is in MongoDB.
 
 import { Buffer } from 'node:buffer';
-import { type Document, serialize } from 'bson';
+import { serialize } from 'bson';
 import type { Db } from 'mongodb';
-import { CONTENT_TYPE, filesOf, MAX_WAIT_MS, PROTOCOL, Status } from '../sync/protocol.js';
+import type { Migrations } from '../schema/versions.js';
+import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL, Status } from '../sync/protocol.js';
 import { Access, type Grant } from './access.js';
+import { retryOnFailover } from './failover.js';
 import { Feeds } from './feed.js';
-import { readChunks } from './files.js';
 import { HttpError } from './http-error.js';
-import { pull } from './pull.js';
-import { Push } from './push.js';
-import { type Exact, exact, sizeOf, split } from './raw.js';
-import { Rejection, Write } from './writes.js';
+import { Migrator } from './migrator.js';
+import { OPERATIONS, type Reply } from './operations.js';
+import { sizeOf } from './raw.js';
+import { count, need, readBody } from './request.js';
+import { requireDriver } from './requirements.js';
+import { Rejection } from './writes.js';
 
 export type { CollectionGrant, Grant } from './access.js';
 export { toNodeHandler } from './node.js';
@@ -21,6 +24,8 @@ export interface SyncHandlerOptions<Context = unknown> {
   db: Db;
   /** Says who is asking and what they may do, or null to refuse. It must leave the request's body unread. */
   authorize(request: Request, context: Context): Grant | null | undefined | Promise<Grant | null | undefined>;
+  /** The map that `open` takes. Each runs once on the server, and only devices at the server's version may sync. */
+  migrations?: Migrations;
   /** For each user, on each handler; 100 unless given. */
   requestsPerSecond?: number;
   /** Hears of faults, whose details clients are not told. `console.error` unless given. */
@@ -29,73 +34,11 @@ export interface SyncHandlerOptions<Context = unknown> {
 
 export interface SyncHandler<Context = unknown> {
   (request: Request, context?: Context): Promise<Response>;
-  /** Answers the requests that are waiting, refuses later ones and closes the change stream. */
+  /** Answers the requests that are waiting, refuses later ones, closes the change stream and ends a migration. */
   close(): Promise<void>;
 }
 
-/** The largest transaction that the engine allows, and a header. */
-const MAX_REQUEST_BYTES = 41 << 20;
-const MAX_WRITES = 5000;
-const MAX_COLLECTIONS = 1000;
-
-function need<T>(value: unknown, isRight: boolean, what: string): T {
-  if (isRight) return value as T;
-  throw new HttpError(400, `the request needs ${what}`);
-}
-
-function count(fields: Exact, name: string, otherwise?: number): number {
-  const value = Number(fields.get(name) ?? otherwise);
-  return need(value, Number.isSafeInteger(value) && value >= 0, `a whole number as '${name}'`);
-}
-
-function list<T>(fields: Exact, name: string, isItem: (item: unknown) => boolean): T[] {
-  const value = fields.get(name);
-  return need(
-    value,
-    Array.isArray(value) && value.length <= MAX_COLLECTIONS && value.every(isItem),
-    `a short list as '${name}'`,
-  );
-}
-
-/** The header and the writes. A client's malformed bytes are its own fault, and no fault of the server. */
-async function readBody(request: Request): Promise<[Exact, Write[]]> {
-  if (request.bodyUsed) throw new TypeError('the body of the request was read before the sync handler could');
-  const parts: Uint8Array[] = [];
-  try {
-    const reader = request.body?.getReader();
-    for (let size = 0, part = await reader?.read(); part?.value; part = await reader?.read()) {
-      parts.push(part.value);
-      size += part.value.length;
-      if (size > MAX_REQUEST_BYTES) {
-        await reader?.cancel();
-        throw new HttpError(413, 'a request may be at most 41 MB');
-      }
-    }
-    const [first, ...writes] = split(Buffer.concat(parts));
-    const header = exact(need(first, first !== undefined, 'a header'));
-    if (writes.length > MAX_WRITES) throw new HttpError(413, `a request may hold at most ${MAX_WRITES} writes`);
-    const after = count(header, 'after', 0);
-    return [header, writes.map((bytes, i) => new Write(bytes, after + 1 + i))];
-  } catch (error) {
-    if (error instanceof HttpError) throw error;
-    throw new HttpError(400, 'the request is not well-formed BSON');
-  }
-}
-
-/** Each unit is one write, or all those of a transaction. */
-function unitsOf(writes: Write[]): Write[][] {
-  const units = [];
-  for (let at = 0; at < writes.length;) {
-    const span = count(writes[at].fields, 'span', 1);
-    units.push(
-      need<Write[]>(writes.slice(at, at + span), span > 0 && at + span <= writes.length, 'whole transactions'),
-    );
-    at += span;
-  }
-  return units;
-}
-
-function reply(header: Document, sections: Uint8Array[] = []): Response {
+function responseOf({ header, sections = [] }: Reply): Response {
   const body = Buffer.concat([
     serialize({ ...header, size: sizeOf(sections) }, { ignoreUndefined: true }),
     ...sections,
@@ -104,14 +47,14 @@ function reply(header: Document, sections: Uint8Array[] = []): Response {
 }
 
 export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions<Context>): SyncHandler<Context> {
-  const { db, authorize, requestsPerSecond = 100, onError = console.error, ...unknown } = options;
-  if (typeof db?.runCursorCommand !== 'function' || !db.client)
-    throw new TypeError("createSyncHandler needs a db of the 'mongodb' driver");
+  const { db, authorize, migrations, requestsPerSecond = 100, onError = console.error, ...unknown } = options;
+  requireDriver(db);
   if (typeof authorize !== 'function')
     throw new TypeError('createSyncHandler needs authorize(request), to say who may do what');
   if (!(requestsPerSecond >= 1)) throw new TypeError('requestsPerSecond must be at least 1');
   for (const name in unknown) throw new TypeError(`createSyncHandler does not support the option '${name}'`);
-  const feeds = new Feeds(db);
+  const migrator = migrations === undefined ? undefined : new Migrator(db, migrations, onError);
+  const feeds = new Feeds(db, async () => migrator?.prepare());
   let recent = { second: 0, requests: new Map<string, number>() };
 
   function limitRate(user: string): void {
@@ -126,6 +69,8 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     if (request.method !== 'POST') throw new HttpError(405, 'sync takes POST requests', { allow: 'POST' });
     // No form can send this type, so another site cannot use a visitor's cookies without passing CORS.
     if (request.headers.get('content-type') !== CONTENT_TYPE) throw new HttpError(415, `sync takes ${CONTENT_TYPE}`);
+    // This is how a client learns that the handler can be reached at all, and `authorize` may be what is stalling.
+    if (request.headers.get('content-length') === '0') throw new HttpError(400, 'the request is empty');
     const reauthorize = async () => {
       const grant = await authorize(request, context);
       return grant ? new Access(grant) : undefined;
@@ -149,45 +94,20 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     if (user !== access.user && (op !== 'pull' || user != null)) {
       throw new HttpError(403, 'this database was synced by another user; open one database for each user');
     }
-    if (op === 'push') {
-      const written = new Set(writes.map(({ collection }) => filesOf(collection) ?? collection));
-      const feed = await feeds.covering([...written].filter((name) => access.to(name).write));
-      return reply(
-        await new Push(db, feed, access, client, count(header, 'confirmed'), count(header, 'schemaVersion', 0)).run(
-          count(header, 'after'),
-          unitsOf(writes),
-          request.signal,
-        ),
-      );
-    }
-    if (op === 'chunks') {
-      const files = list<Exact>(header, 'files', (file) => file instanceof Map && count(file, 'n') >= 0);
-      const { seen, sections } = await readChunks(db, access, files);
-      return reply({ seen }, sections);
-    }
-    need(op, op === 'pull', "'pull', 'push' or 'chunks' as its op");
-    const due = new AbortController();
-    const end = () => due.abort();
-    const timer = setTimeout(end, MAX_WAIT_MS);
-    request.signal.addEventListener('abort', end);
-    if (!header.get('waits') || request.signal.aborted) end();
+    // A client that has met a proxy's time limit asks for less.
+    const waitMS = Math.max(1, Math.min(count(header, 'waitMS', MAX_WAIT_MS), MAX_WAIT_MS));
+    const [confirmed, schemaVersion] = [count(header, 'confirmed', 0), count(header, 'schemaVersion', 0)];
+    const call = { db, feeds, access, reauthorize, header, writes, client, confirmed, schemaVersion, waitMS };
+    const operation = OPERATIONS.get(op);
+    if (!operation) throw new HttpError(400, "the request needs 'pull', 'push' or 'chunks' as its op");
+    const timeout = new AbortController();
+    const timer = setTimeout(() => timeout.abort(), waitMS);
+    const due = AbortSignal.any([timeout.signal, request.signal]);
     try {
-      const collections = list<string>(header, 'collections', (name) => typeof name === 'string');
-      const checkpoint = String(header.get('checkpoint') ?? '');
-      const page = await pull({
-        db,
-        feeds,
-        access,
-        client,
-        collections,
-        checkpoint,
-        confirmed: count(header, 'confirmed', 0),
-        schemaVersion: count(header, 'schemaVersion', 0),
-        due: due.signal,
-        gone: request.signal,
-        reauthorize,
-      });
-      return reply(page.header, page.sections);
+      // On a serverless host, a migration runs only while a request does.
+      await migrator?.wait(due);
+      const attempt = (failover: AbortSignal) => operation({ ...call, due: AbortSignal.any([due, failover]) });
+      return responseOf(await retryOnFailover(db.client, attempt));
     } finally {
       clearTimeout(timer);
     }
@@ -200,5 +120,6 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
       if (!feeds.isClosed) onError(error);
       return new Response('the server could not answer; its log has the cause', { status: 503 });
     });
-  return Object.assign(handler, { close: () => feeds.close() });
+  const close = async () => void (await Promise.all([feeds.close(), migrator?.close()]));
+  return Object.assign(handler, { close });
 }

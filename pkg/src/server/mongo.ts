@@ -25,6 +25,7 @@ export type Time = string;
 
 const timeOf = (timestamp: Timestamp): Time => timestamp.toBigInt().toString(16).toUpperCase().padStart(16, '0');
 export const timestampOf = (time: Time): Timestamp => new Timestamp(BigInt(`0x${time}`));
+export const dateOf = (time: Time): Date => new Date(1000 * timestampOf(time).t);
 
 /** The later of two times, or of two positions. */
 export const later = (a: string, b: string): string => [a, b].sort()[1];

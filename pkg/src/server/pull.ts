@@ -1,24 +1,25 @@
 // Pulls: first a snapshot in pages, then the documents that have changed.
 //
-// Events only say where to look. Documents are read through the user's filter, together with the client's counter and
-// at one time, which never goes back.
+// A page's documents, the client's counter and the schema version are read at one time, which never goes back. So each
+// document that a device is given holds exactly its writes up to the counter. A page need not hold every document that
+// had changed by then, since the rest follow, and that lets a transaction too large for one reply be split.
 
+import type { Buffer } from 'node:buffer';
 import { serialize } from 'bson';
-import type { Db } from 'mongodb';
-import { filesOf, type PageHeader, type Progress } from '../sync/protocol.js';
-import type { Access, Filter } from './access.js';
-import { readRecord, recordId } from './counter.js';
-import type { Feed, Feeds } from './feed.js';
-import { CLIENTS, codeOf, later, latestTime, Reader, readAt, type Time } from './mongo.js';
-import { bufferOf, exact, identityOf, idOf, keyOf, section, sizeOf } from './raw.js';
+import { filesOf, type PageHeader } from '../sync/protocol.js';
+import type { ReadFilters } from './access.js';
+import { Batch, firstHalf, readChanges } from './changes.js';
+import { type ClientRecord, readOverwritten, readRecord, recordId } from './counter.js';
+import type { Feed } from './feed.js';
+import { CLIENTS, codeOf, dateOf, later, latestTime, Reader, readAt, SCHEMA, type Time } from './mongo.js';
+import { bufferOf, sizeOf } from './raw.js';
+import { type Call, list } from './request.js';
+import { readSchema, requireVersion } from './schema.js';
+import { beginCopy, type Copy, continueCopy } from './snapshot.js';
 import { type ChangeEvent, endOf, type Position, timeAt } from './stream.js';
 
-const PAGE_BYTES = 2 << 20;
-const MAX_PAGE_DOCUMENTS = 20_000;
-const FIRST_PAGE_DOCUMENTS = 500;
-/** A page of changes grows to this to keep a transaction in one piece. */
-const MAX_PAGE_BYTES = 48 << 20;
-const IDS_PER_QUERY = 2000;
+/** Serverless hosts refuse replies of more than about 4 MB. This leaves room for the header's small fields. */
+const MAX_PAGE_BYTES = 3_950_000;
 const COUNT_MS = 2000;
 /** NoMatchingDocument, ChangeStreamFatalError and ChangeStreamHistoryLost. */
 const HISTORY_LOST = [47, 280, 286];
@@ -28,226 +29,181 @@ interface Place {
   position: Position;
   /** When the last page was read. */
   time: Time;
-  /** During a snapshot: the collection that is being read, and `{ _id }` of the last document sent from it. */
-  copy?: Progress & { index: number; limit: number; after?: Uint8Array };
+  /** Only during a snapshot. */
+  copy?: Copy;
 }
 
-export interface PullRequest {
-  db: Db;
-  feeds: Feeds;
-  access: Access;
-  client: string;
-  collections: string[];
-  checkpoint: string | undefined;
-  /** The last write that has left the client's outbox. */
-  confirmed: number;
-  schemaVersion: number;
-  /** Aborts when an answer is due, with or without changes. */
-  due: AbortSignal;
-  /** Aborts when the client has gone. */
-  gone: AbortSignal;
-  /** Asks `authorize` again. */
-  reauthorize(): Promise<Access | undefined>;
+/** What became of the device's own writes, as of a page's time. */
+interface Receipt {
+  record: Pick<ClientRecord, 'seq' | 'stamp' | 'outcomes'>;
+  overwritten: Uint8Array[];
+  /** The size of the outcomes and overwritten documents. It is 0 once the device has confirmed them. */
+  bytes: number;
 }
+
+/** At a page's time, the documents have another shape than those that the device has. */
+class VersionChanged extends Error {}
 
 export interface Page {
   header: Omit<PageHeader, 'size'>;
   sections: Uint8Array[];
 }
 
-export async function pull(request: PullRequest): Promise<Page> {
-  const { access, feeds } = request;
-  const names = [...new Set(request.collections.filter((name) => !filesOf(name)))].sort();
+export async function pull(request: Call): Promise<Page> {
+  const { access, db, feeds } = request;
+  const asked = list<string>(request.header, 'collections', (name) => typeof name === 'string');
+  const names = [...new Set(asked.filter((name) => !filesOf(name)))].sort();
   const granted = names.filter((name) => access.to(name).read || access.to(name).write);
-  const page = await new Pull(
-    request,
-    await feeds.covering(granted),
-    granted.filter((name) => access.to(name).read),
-  ).answer();
+  const feed = await feeds.covering(granted);
+  const { version } = await requireVersion(new Reader(db), request.schemaVersion);
+  const page = await new Pull(request, feed, access.readFilters(granted), version).answer();
   page.header.denied = names.filter((name) => !granted.includes(name));
   return page;
 }
 
 class Pull {
-  private readonly scope: Uint8Array;
+  /** The collections that the user may read. */
+  private readonly names: string[];
   private readonly recordId: string;
+  private readonly recordKey: Buffer;
 
   constructor(
-    private readonly request: PullRequest,
+    private readonly request: Call,
     private readonly feed: Feed,
-    /** The collections that the user may read. */
-    private readonly names: string[],
+    private readonly filters: ReadFilters,
+    /** The server's schema version. */
+    private version: number | undefined,
   ) {
-    this.scope = feed.catalog.scope(request.access.viewOf(names), names);
+    this.names = [...filters.keys()];
     this.recordId = recordId(request.access.user, request.client);
+    this.recordKey = bufferOf(serialize({ _id: this.recordId }));
+  }
+
+  private get scope(): Uint8Array {
+    return this.feed.catalog.scope(this.request.access.viewOf(this.names), this.names, this.version);
   }
 
   async answer(): Promise<Page> {
-    const { checkpoint } = this.request;
+    const checkpoint = String(this.request.header.get('checkpoint') ?? '');
     const place = checkpoint && (this.feed.catalog.unseal(checkpoint, this.scope) as Place | undefined);
     if (!place) return this.beginSnapshot();
-    if (place.copy) return this.copy(place);
     try {
-      return await this.changes(place);
+      return await (place.copy ? this.copy(place, place.copy) : this.changes(place));
     } catch (error) {
-      if (HISTORY_LOST.includes(codeOf(error))) return this.beginSnapshot();
+      if (error instanceof VersionChanged || HISTORY_LOST.includes(codeOf(error))) return this.beginSnapshot();
       throw error;
     }
   }
 
-  private filter(name: string): Filter {
-    return this.request.access.to(name).read as Filter;
+  private page(place: Place, fields: Partial<PageHeader>, receipt?: Receipt, sections: Uint8Array[] = []): Page {
+    const header = {
+      user: this.request.access.user,
+      checkpoint: this.feed.catalog.seal(place, this.scope),
+      schemaVersion: this.version,
+      // Until a snapshot ends, the device may hold versions that are older than its position.
+      now: place.copy ? undefined : dateOf(timeAt(place.position)),
+      seq: 0,
+      ...receipt?.record,
+      ...fields,
+    };
+    return { header, sections: [...(receipt?.overwritten ?? []), ...sections] };
   }
 
-  private page(place: Place, fields: Partial<PageHeader>, sections: Uint8Array[] = []): Page {
-    const checkpoint = this.feed.catalog.seal(place, this.scope);
-    return { header: { user: this.request.access.user, checkpoint, seq: 0, ...fields }, sections };
+  /** Every page with documents has one, so this also checks that they are of the right schema version. */
+  private async readReceipt(reader: Reader): Promise<Receipt> {
+    const { confirmed } = this.request;
+    const [{ version }, { seq, stamp, outcomes: all }, overwritten] = await Promise.all([
+      readSchema(reader),
+      readRecord(reader, this.recordId),
+      readOverwritten(reader, this.recordId, confirmed),
+    ]);
+    if (version !== this.version) throw new VersionChanged('the schema version changed during a pull');
+    const outcomes = all.filter(({ last }) => last > confirmed);
+    const bytes = sizeOf(overwritten) + (outcomes.length > 0 ? serialize({ outcomes }).length : 0);
+    return { record: { seq, stamp, outcomes }, overwritten, bytes };
   }
 
   private async beginSnapshot(): Promise<Page> {
-    const { db } = this.request;
-    // The total is only for a progress bar, so a slow count is given up.
-    const count = (name: string) =>
-      new Reader(db).command({ count: name, query: this.filter(name).query, maxTimeMS: COUNT_MS }).then(
-        ({ n }) => n,
-        () => 0,
-      );
-    const total = (await Promise.all(this.names.map(count))).reduce((sum, n) => sum + n, 0);
+    const { db, schemaVersion, waitMS } = this.request;
+    const copy = await beginCopy(new Reader(db), this.filters, Math.min(COUNT_MS, Math.ceil(waitMS / 2)));
     const time = await latestTime(db);
-    const page = await this.copy({
-      position: endOf(time),
-      time,
-      copy: { index: 0, limit: FIRST_PAGE_DOCUMENTS, loaded: 0, total },
-    });
+    this.version = (await requireVersion(new Reader(db, { time }), schemaVersion)).version;
+    const page = await this.copy({ position: endOf(time), time }, copy);
     page.header.begins = true;
     return page;
   }
 
   /** A snapshot that outlasts MongoDB's history goes on at a later time. The changes since its start even that out. */
-  private copy(place: Place): Promise<Page> {
-    return readAt(this.request.db, place.time, async (reader, time) => {
-      let { index, limit, after, loaded, total } = place.copy as NonNullable<Place['copy']>;
-      const sections: Uint8Array[] = [];
-      while (index < this.names.length && sizeOf(sections) < PAGE_BYTES / 2) {
-        const name = this.names[index];
-        // `$gt` alone would skip ids of other types.
-        const rest = after ? { $expr: { $gt: ['$_id', { $literal: idOf(after) }] } } : {};
-        const docs = await reader.find(
-          name,
-          [this.filter(name).query, rest],
-          { sort: { _id: 1 }, limit },
-          2 * PAGE_BYTES,
-        );
-        const bytes = sizeOf(docs);
-        sections.push(section({ c: name }, docs));
-        loaded += docs.length;
-        if (docs.length < limit && bytes < 2 * PAGE_BYTES) {
-          [index, limit, after] = [index + 1, FIRST_PAGE_DOCUMENTS, undefined];
-        } else {
-          after = keyOf(docs[docs.length - 1]);
-          limit = Math.min(MAX_PAGE_DOCUMENTS, Math.ceil((PAGE_BYTES * docs.length) / bytes));
-          break;
-        }
-      }
-      const ends = index === this.names.length;
-      const progress = { loaded, total: ends ? loaded : Math.max(total, loaded) };
-      const next = { position: place.position, time, copy: ends ? undefined : { index, limit, after, ...progress } };
-      return this.page(next, { ...(await readRecord(reader, this.recordId)), ends, progress, hasMore: true }, sections);
+  private copy({ position, time: earliest }: Place, from: Copy): Promise<Page> {
+    return readAt(this.request.db, earliest, async (reader, time) => {
+      const receipt = await this.readReceipt(reader);
+      const room = MAX_PAGE_BYTES - receipt.bytes;
+      const read = await continueCopy(reader, this.filters, from, room);
+      const { sections, next } = mustGoAlone(receipt, read.sections) ? { sections: [], next: from } : read;
+      const ends = next.index === this.names.length;
+      const progress = { loaded: next.loaded, total: next.total };
+      const place = { position, time, copy: ends ? undefined : next };
+      return this.page(place, { ends, progress, hasMore: true }, receipt, sections);
     });
   }
 
   private async changes(from: Place): Promise<Page> {
-    const { access, db, due, gone, reauthorize } = this.request;
-    const ownKey = bufferOf(serialize({ _id: this.recordId }));
+    const { access, due, header, reauthorize } = this.request;
     let { position } = from;
     for (let hasWaited = false; ; hasWaited = true) {
-      const events: ChangeEvent[] = [];
-      let [bytes, isBroken] = [0, false];
-      const read = await this.feed.read(
-        position,
-        (event) => {
-          const isInLast = timeAt(event.position) === timeAt(events.at(-1)?.position ?? '');
-          isBroken ||= event.isBreak && (!event.collection || this.names.includes(event.collection));
-          if (isBroken || bytes > (isInLast ? MAX_PAGE_BYTES : 2 * PAGE_BYTES)) return 'full';
-          if (event.collection === CLIENTS ? ownKey.equals(event.key as Uint8Array) : this.mayConcern(event)) {
-            events.push(event);
-            bytes += event.bytes;
-          }
-          return 'taken';
-        },
-        gone,
-      );
+      const batch = new Batch(this.filters);
+      let isBroken = false;
+      const collect = (event: ChangeEvent) => {
+        isBroken ||= event.isBreak && (!event.collection || this.filters.has(event.collection));
+        return isBroken || (this.mayConcern(event) && !batch.add(event)) ? 'full' : 'taken';
+      };
+      const read = await this.feed.read(position, collect, due);
       if (
         hasWaited &&
-        (isBroken || events.length > 0) &&
+        (isBroken || batch.events.length > 0) &&
         (await reauthorize())?.viewOf(this.names) !== access.viewOf(this.names)
       ) {
         return this.page(from, { hasMore: true });
       }
       // The next feed knows the collections as they are now.
       if (isBroken) return this.feed.isClosed ? this.page(from, { hasMore: true }) : this.beginSnapshot();
-      ({ position } = read);
-      if (events.length > 0) {
-        const last = timeAt(events[events.length - 1].position);
-        const page = await readAt(db, later(last, from.time), async (reader, time) => {
-          const [record, ...sections] = await Promise.all([
-            readRecord(reader, this.recordId),
-            ...this.names.map((name) => this.changed(reader, name, events)),
-          ]);
-          return this.page({ position, time }, { ...record, hasMore: read.hasMore }, sections.flat());
-        });
-        if (page.sections.length > 0 || events.some((event) => event.collection === CLIENTS)) return page;
+      if (batch.events.length > 0) {
+        const page = await this.pageOfChanges({ position, time: from.time }, batch, read);
+        if (page) return page;
       }
+      ({ position } = read);
       const hasMore = read.hasMore || this.feed.isClosed;
-      if (hasMore || due.aborted) return this.page({ position, time: from.time }, { hasMore });
+      if (hasMore || !header.get('waits') || due.aborted) return this.page({ position, time: from.time }, { hasMore });
       await this.feed.passes(position, due);
     }
   }
 
-  private mayConcern({ collection = '', before, after }: ChangeEvent): boolean {
-    if (!this.names.includes(collection)) return false;
-    return [before, after].some((doc) => doc && this.filter(collection).mayMatch(doc));
-  }
-
-  /** The changed documents that the user can see, and the ids of those that the user could see before. */
-  private async changed(reader: Reader, name: string, events: ChangeEvent[]): Promise<Uint8Array[]> {
-    const byId = new Map<string, ChangeEvent[]>();
-    for (const event of events.filter(({ collection }) => collection === name)) {
-      const identity = identityOf(event.key as Uint8Array);
-      const earlier = byId.get(identity);
-      if (earlier) earlier.push(event);
-      else byId.set(identity, [event]);
-    }
-    const ids = Array.from(byId.values(), ([{ key }]) => idOf(key as Uint8Array));
-    let docs: Uint8Array[] = [];
-    for (let at = 0; at < ids.length; at += IDS_PER_QUERY) {
-      docs = docs.concat(
-        await reader.find(name, [{ _id: { $in: ids.slice(at, at + IDS_PER_QUERY) } }, this.filter(name).query]),
+  /** As many of the batch's changes as fit. Undefined if none of them turns out to concern this client. */
+  private async pageOfChanges(from: Place, batch: Batch, end: { position: Position; hasMore: boolean }) {
+    // A document may be larger at the time of reading than in its event.
+    for (let events = batch.wholeTransactions(); ; events = firstHalf(events)) {
+      const last = events[events.length - 1].position;
+      const [time, receipt, sections] = await readAt(this.request.db, later(timeAt(last), from.time), (reader, time) =>
+        Promise.all([time, this.readReceipt(reader), readChanges(reader, this.filters, events, MAX_PAGE_BYTES)]),
       );
+      const documents = events.filter(({ collection }) => this.filters.has(collection as string));
+      if (documents.length > 1 && receipt.bytes + sizeOf(sections) > MAX_PAGE_BYTES) continue;
+      if (mustGoAlone(receipt, sections)) return this.page({ ...from, time }, { hasMore: true }, receipt);
+      const isAll = events.length === batch.events.length;
+      if (isAll && sections.length === 0 && !events.some(({ collection }) => collection === CLIENTS)) return undefined;
+      const { position, hasMore } = isAll ? end : { position: last, hasMore: true };
+      return this.page({ position, time }, { hasMore }, receipt, sections);
     }
-    for (const doc of docs) byId.delete(identityOf(doc));
-    const earlier = [...byId.values()].flat().flatMap(({ before }) => before ?? []);
-    const removed = [
-      ...new Map((await this.matching(name, earlier)).map((doc) => [identityOf(doc), idOf(doc)])).values(),
-    ];
-    return docs.length + removed.length > 0 ? [section({ c: name, removed }, docs)] : [];
   }
 
-  /** Asks MongoDB which of some old versions satisfy the read filter. */
-  private async matching(name: string, versions: Uint8Array[]): Promise<Uint8Array[]> {
-    const filter = this.filter(name);
-    if (filter.matchesAll) return versions;
-    let matches: Uint8Array[] = [];
-    for (let at = 0; at < versions.length;) {
-      const some = [];
-      for (let bytes = 0; at < versions.length && (bytes === 0 || bytes + versions[at].length < PAGE_BYTES); at++) {
-        some.push(exact(versions[at]));
-        bytes += versions[at].length;
-      }
-      const pipeline = [{ $documents: { $literal: some } }, { $match: filter.query }, { $project: { _id: 1 } }];
-      const command = { aggregate: 1, pipeline, cursor: {} };
-      matches = matches.concat(await new Reader(this.request.db).all(command));
-    }
-    return matches;
+  private mayConcern({ collection = '', key, before, after }: ChangeEvent): boolean {
+    if (collection === SCHEMA) return true;
+    if (collection === CLIENTS) return this.recordKey.equals(key as Uint8Array);
+    const filter = this.filters.get(collection);
+    return [before, after].some((doc) => doc && filter?.mayMatch(doc));
   }
 }
+
+/** Whether a receipt leaves no room for even one document. That one then comes next, once the receipt is confirmed. */
+const mustGoAlone = (receipt: Receipt, sections: Uint8Array[]): boolean =>
+  receipt.bytes > 0 && sections.length > 0 && receipt.bytes + sizeOf(sections) > MAX_PAGE_BYTES;

@@ -3,12 +3,15 @@
 import { Buffer } from 'node:buffer';
 import { BSONError, type Document, deserialize, onDemand, serialize } from 'bson';
 import { Tag } from '../bson/tags.js';
+import { Verbatim } from './verbatim.js';
 
 /** A document that the driver writes as the bytes that it came from. */
 export type Exact = Map<string, unknown>;
 
 /** Deeper than anything that MongoDB stores. */
 const MAX_DEPTH = 200;
+/** At most what a document takes in a section beyond its own bytes. */
+export const ITEM_BYTES = 8;
 const KEEP_TYPES = { promoteValues: false, bsonRegExp: true };
 
 export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -30,30 +33,63 @@ function single(name: string, tag: number, payload: Uint8Array): Buffer {
   return bytes;
 }
 
-function exactValue(tag: number, payload: Uint8Array, depth: number): unknown {
-  if (tag !== Tag.Document && tag !== Tag.Array) return deserialize(single('v', tag, payload), KEEP_TYPES).v;
+/** Whether `bson` refuses a value that is well-formed for MongoDB, which checks neither UTF-8 nor a regex's flags. */
+function isBeyondBson(tag: number, payload: Uint8Array): boolean {
+  if (tag === Tag.Regex) return true;
+  const isText = tag === Tag.String || tag === Tag.Code || tag === Tag.Symbol;
+  return isText && payload.length > 4 && payload.at(-1) === 0;
+}
+
+function scalar(name: string, tag: number, payload: Uint8Array): unknown {
+  try {
+    return deserialize(single('v', tag, payload), KEEP_TYPES).v;
+  } catch (error) {
+    if (isBeyondBson(tag, payload) && Verbatim.fitsUnder(name)) return new Verbatim(tag, payload);
+    throw error;
+  }
+}
+
+function exactValue(field: string, tag: number, payload: Uint8Array, depth: number): unknown {
+  if (tag !== Tag.Document && tag !== Tag.Array) return scalar(field, tag, payload);
   if (depth > MAX_DEPTH) throw new BSONError('a document is nested too deeply');
   const fields = Array.from(
     elements(payload),
-    ([name, kind, inner]) => [name, exactValue(kind, inner, depth + 1)] as const,
+    ([name, kind, inner]) => [name, exactValue(name, kind, inner, depth + 1)] as const,
   );
   return tag === Tag.Array ? fields.map(([, value]) => value) : new Map(fields);
 }
 
-export const exact = (bytes: Uint8Array): Exact => exactValue(Tag.Document, bytes, 0) as Exact;
+export const exact = (bytes: Uint8Array): Exact => exactValue('', Tag.Document, bytes, 0) as Exact;
+
+/** A value from MongoDB, in a form that it gets back byte for byte. It is decoded wherever that loses nothing. */
+function lossless(tag: number, payload: Uint8Array): unknown {
+  try {
+    const v = exactValue('v', tag, payload, 0);
+    if (single('v', tag, payload).equals(serialize({ v }))) return v;
+  } catch {
+    // The same as a value that decodes to another.
+  }
+  return new Verbatim(tag, payload);
+}
+
+/** A document from MongoDB, to be named in a command. */
+export const documentOf = (bytes: Uint8Array): unknown => lossless(Tag.Document, bytes);
 
 /** The bytes of a field's value. */
 export function payloadOf(bytes: Uint8Array, field: string): Uint8Array | undefined {
   for (const [name, , payload] of elements(bytes)) if (name === field) return payload;
 }
 
-/** `{ _id }` of a document. */
-export function keyOf(bytes: Uint8Array): Buffer {
-  for (const [name, tag, payload] of elements(bytes)) if (name === '_id') return single(name, tag, payload);
+function idElement(bytes: Uint8Array): [tag: number, payload: Uint8Array] {
+  for (const [name, tag, payload] of elements(bytes)) if (name === '_id') return [tag, payload];
   throw new BSONError('a document has no _id');
 }
 
-export const idOf = (bytes: Uint8Array): unknown => exact(keyOf(bytes)).get('_id');
+/** `{ _id }` of a document. */
+export const keyOf = (bytes: Uint8Array): Buffer => single('_id', ...idElement(bytes));
+
+/** The `_id` of a document from MongoDB, to be named in a command or a section. */
+export const idOf = (bytes: Uint8Array): unknown => lossless(...idElement(bytes));
 
 /** Equal for documents with the very same `_id`. */
 export const identityOf = (bytes: Uint8Array): string => keyOf(bytes).toString('latin1');

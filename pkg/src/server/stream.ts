@@ -2,7 +2,10 @@
 
 import type { Document } from 'bson';
 import type { ChangeStream, ChangeStreamOptions, Db } from 'mongodb';
-import { CLIENTS, KEYS, later, type Time, timestampOf } from './mongo.js';
+import { unlessAborted } from '../abort.js';
+import { nextFailover } from './failover.js';
+import { CLIENTS, KEYS, later, SCHEMA, type Time, timestampOf } from './mongo.js';
+import { VERSION_ID } from './schema.js';
 
 /**
  * A place in the history: a resume token's digits. Tokens sort in the order of their events and start with their time,
@@ -27,24 +30,31 @@ export interface ChangeEvent {
   bytes: number;
 }
 
+export interface Events {
+  events: ChangeEvent[];
+  /** The position that they lead to. */
+  position: Position;
+}
+
 const WRITES = ['insert', 'update', 'replace', 'delete'];
 
-export class Stream {
+/** The driver's change stream on one server, from a position on. */
+class Cursor {
+  /** Once this has aborted, the server may never answer. */
+  readonly failover: AbortSignal;
   private readonly changes: ChangeStream<Document, Document>;
 
-  constructor(
-    db: Db,
-    collections: readonly string[],
-    private readonly from: Position,
-    maxAwaitTimeMS: number,
-  ) {
+  constructor(db: Db, collections: readonly string[], from: Position, maxAwaitTimeMS: number) {
     const watched = { $in: [...collections, CLIENTS, KEYS] };
     const pipeline = [
       {
         $match: {
+          // A stream can only start at a time, and a large transaction has many pages of events at one time.
+          '_id._data': { $gt: from },
           $or: [
             { 'ns.coll': watched },
             { 'to.coll': watched },
+            { 'ns.coll': SCHEMA, 'documentKey._id': { $in: [VERSION_ID, null] } },
             { operationType: { $in: ['dropDatabase', 'invalidate'] } },
           ],
         },
@@ -61,6 +71,7 @@ export class Stream {
       },
       { $changeStreamSplitLargeEvent: {} },
     ];
+    this.failover = nextFailover(db.client);
     this.changes = db.watch(pipeline, {
       startAtOperationTime: timestampOf(timeAt(from)),
       fullDocument: 'whenAvailable',
@@ -75,8 +86,7 @@ export class Stream {
     } as ChangeStreamOptions);
   }
 
-  /** The events that are ready, after a short wait if there are none, and the position that they lead to. */
-  async next(): Promise<{ events: ChangeEvent[]; position: Position }> {
+  async next(): Promise<Events> {
     const events = [];
     let whole: Document = {};
     let isPartial = false;
@@ -86,16 +96,57 @@ export class Stream {
       Object.assign(whole, fragment);
       isPartial = fragment.splitEvent?.fragment !== fragment.splitEvent?.of;
       if (isPartial) continue;
-      const event = eventFrom(whole);
+      events.push(eventFrom(whole));
       whole = {};
-      if (event.position > this.from) events.push(event);
     } while (isPartial || this.changes.bufferedCount() > 0);
-    const token = (this.changes.resumeToken as { _data: Position } | undefined)?._data ?? '';
-    return { events, position: later(token, this.from) };
+    return { events, position: (this.changes.resumeToken as { _data: Position } | undefined)?._data ?? '' };
   }
 
   close(): Promise<void> {
-    return this.changes.close().catch(() => {});
+    return unlessAborted(this.changes.close(), this.failover).catch(() => {});
+  }
+}
+
+/** Goes on through failovers. */
+export class Stream {
+  private cursor: Cursor;
+  private isClosed = false;
+
+  constructor(
+    private readonly db: Db,
+    private readonly collections: readonly string[],
+    private position: Position,
+    private readonly maxAwaitTimeMS: number,
+  ) {
+    this.cursor = this.open();
+  }
+
+  private open(): Cursor {
+    return new Cursor(this.db, this.collections, this.position, this.maxAwaitTimeMS);
+  }
+
+  /** The events that are ready, after a short wait if there are none. */
+  async next(): Promise<Events> {
+    for (;;) {
+      const { cursor } = this;
+      const reading = cursor.next();
+      try {
+        const { events, position } = await unlessAborted(reading, cursor.failover);
+        const fresh = events.filter((event) => event.position > this.position);
+        this.position = later(position, this.position);
+        return { events: fresh, position: this.position };
+      } catch (error) {
+        // Only afterwards, because the driver may yet resume it.
+        void reading.catch(() => {}).then(() => cursor.close());
+        if (this.isClosed || !cursor.failover.aborted) throw error;
+        this.cursor = this.open();
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    this.isClosed = true;
+    return this.cursor.close();
   }
 }
 
@@ -106,10 +157,11 @@ function eventFrom({ _id, operationType, ns, key: [key], before: [before], after
     bytes: 200 + (before?.length ?? 0) + (after?.length ?? 0),
   };
   if (ns?.coll === KEYS) return { ...event, collection: undefined, isBreak: operationType !== 'insert' };
+  const isSynced = ns?.coll !== CLIENTS && ns?.coll !== SCHEMA;
   if (!WRITES.includes(operationType)) {
-    const isOwn = operationType === 'drop' && ns.coll !== CLIENTS;
+    const isOwn = operationType === 'drop' && isSynced;
     return { ...event, collection: isOwn ? ns.coll : undefined, isBreak: true };
   }
   const lacksImage = (operationType !== 'insert' && !before) || (operationType !== 'delete' && !after);
-  return { ...event, key, before, after, isBreak: lacksImage && ns.coll !== CLIENTS };
+  return { ...event, key, before, after, isBreak: lacksImage && isSynced };
 }

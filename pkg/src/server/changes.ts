@@ -1,0 +1,117 @@
+// The documents of one page of changes. Events only say where to look: documents are read through the user's filter.
+
+/// <reference lib="es2024.collection" />
+
+import type { Filter, ReadFilters } from './access.js';
+import { Reader } from './mongo.js';
+import { documentOf, ITEM_BYTES, identityOf, idOf, section, sizeOf } from './raw.js';
+import { type ChangeEvent, timeAt } from './stream.js';
+
+/** What a page aims for. The rest of a reply is left for the outcomes of the device's own writes. */
+const PAGE_BYTES = 3_000_000;
+const MAX_PAGE_EVENTS = 20_000;
+/** The images of a page's events are all in memory at once. */
+const MAX_EVENT_BYTES = 48 << 20;
+const IDS_PER_QUERY = 2000;
+const VERSION_BYTES_PER_QUERY = 2 << 20;
+
+/** The events of one page, in order. */
+export class Batch {
+  readonly events: ChangeEvent[] = [];
+  /** The size of each of the user's documents after its latest event. */
+  private readonly sizes = new Map<string, number>();
+  private pageBytes = 0;
+  private eventBytes = 0;
+  /** The first event that did not fit. */
+  private refused: ChangeEvent | undefined;
+
+  constructor(private readonly filters: ReadFilters) {}
+
+  /** False if the page is full. The first document always fits. */
+  add(event: ChangeEvent): boolean {
+    if (this.filters.has(event.collection as string)) {
+      const key = event.key as Uint8Array;
+      const identity = `${event.collection}\0${identityOf(key)}`;
+      const size = (event.after ?? key).length + ITEM_BYTES;
+      const pageBytes = this.pageBytes + size - (this.sizes.get(identity) ?? 0);
+      const isFull =
+        pageBytes > PAGE_BYTES || this.eventBytes > MAX_EVENT_BYTES || this.events.length >= MAX_PAGE_EVENTS;
+      if (isFull && this.sizes.size > 0) {
+        this.refused = event;
+        return false;
+      }
+      this.sizes.set(identity, size);
+      this.pageBytes = pageBytes;
+      this.eventBytes += event.bytes;
+    }
+    this.events.push(event);
+    return true;
+  }
+
+  /** The events, without the start of a transaction that may fit in the next page whole. */
+  wholeTransactions(): ChangeEvent[] {
+    return this.refused ? cutBefore(this.events, this.refused) : this.events;
+  }
+}
+
+/** `events` without those in the same transaction as `next`, unless that leaves none. */
+function cutBefore(events: ChangeEvent[], next: ChangeEvent): ChangeEvent[] {
+  const start = events.findIndex(({ position }) => timeAt(position) === timeAt(next.position));
+  return start > 0 ? events.slice(0, start) : events;
+}
+
+/** About the first half of two or more events. */
+export function firstHalf(events: ChangeEvent[]): ChangeEvent[] {
+  const middle = events.length >> 1;
+  return cutBefore(events.slice(0, middle), events[middle]);
+}
+
+/**
+ * A section for each collection in which the user can see a change. If they come to more than `maxBytes`, reading
+ * may have stopped early, and they must not be sent unless the events were all of one document.
+ */
+export async function readChanges(
+  reader: Reader,
+  filters: ReadFilters,
+  events: ChangeEvent[],
+  maxBytes: number,
+): Promise<Uint8Array[]> {
+  const sections = Array.from(filters, ([name, filter]) => {
+    const own = events.filter(({ collection }) => collection === name);
+    return readChanged(reader, name, filter, own, maxBytes);
+  });
+  return (await Promise.all(sections)).flat();
+}
+
+/** The changed documents that the user can see, and the ids of those that the user could see before. */
+async function readChanged(reader: Reader, name: string, filter: Filter, events: ChangeEvent[], maxBytes: number) {
+  const byId = Map.groupBy(events, ({ key }) => identityOf(key as Uint8Array));
+  const ids = Array.from(byId.values(), ([{ key }]) => idOf(key as Uint8Array));
+  let docs: Uint8Array[] = [];
+  for (let at = 0; at < ids.length && sizeOf(docs) < maxBytes; at += IDS_PER_QUERY) {
+    const some = { _id: { $in: ids.slice(at, at + IDS_PER_QUERY) } };
+    docs = docs.concat(await reader.find(name, [some, filter.query], {}, maxBytes));
+  }
+  for (const doc of docs) byId.delete(identityOf(doc));
+  const earlier = [...byId.values()].flat().flatMap(({ before }) => before ?? []);
+  const visible = await matching(new Reader(reader.db), filter, earlier);
+  const removed = [...new Map(visible.map((doc) => [identityOf(doc), idOf(doc)])).values()];
+  return docs.length + removed.length > 0 ? [section({ c: name, removed }, docs)] : [];
+}
+
+/** Asks MongoDB which of some old versions satisfy a filter. */
+async function matching(reader: Reader, filter: Filter, versions: Uint8Array[]): Promise<Uint8Array[]> {
+  if (filter.matchesAll) return versions;
+  let matches: Uint8Array[] = [];
+  for (let at = 0; at < versions.length;) {
+    const some = [];
+    for (let bytes = 0; at < versions.length; at++) {
+      bytes += versions[at].length;
+      if (some.length > 0 && bytes > VERSION_BYTES_PER_QUERY) break;
+      some.push(documentOf(versions[at]));
+    }
+    const pipeline = [{ $documents: { $literal: some } }, { $match: filter.query }, { $project: { _id: 1 } }];
+    matches = matches.concat(await reader.all({ aggregate: 1, pipeline, cursor: {} }));
+  }
+  return matches;
+}

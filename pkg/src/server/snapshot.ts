@@ -1,0 +1,75 @@
+// The documents of one page of a snapshot, in order of collection and `_id`.
+
+import type { Progress } from '../sync/protocol.js';
+import type { ReadFilters } from './access.js';
+import type { Reader } from './mongo.js';
+import { ITEM_BYTES, idOf, keyOf, section, sizeOf } from './raw.js';
+
+/** What a page aims for. */
+const PAGE_BYTES = 2 << 20;
+const MAX_PAGE_DOCUMENTS = 20_000;
+const FIRST_PAGE_DOCUMENTS = 500;
+
+/** How far a snapshot has come. */
+export interface Copy extends Progress {
+  /** The collection that is being read. */
+  index: number;
+  /** How many of its documents are likely to fill a page. */
+  limit: number;
+  /** `{ _id }` of the last document that was sent from it. */
+  after?: Uint8Array;
+}
+
+/** The total is only for a progress bar, so a count that takes longer than `maxTimeMS` is given up. */
+export async function beginCopy(reader: Reader, filters: ReadFilters, maxTimeMS: number): Promise<Copy> {
+  const counts = Array.from(filters, ([name, { query }]) =>
+    reader.command({ count: name, query, maxTimeMS }).then(
+      ({ n }) => n,
+      () => 0,
+    ),
+  );
+  const total = (await Promise.all(counts)).reduce((sum, n) => sum + n, 0);
+  return { index: 0, limit: FIRST_PAGE_DOCUMENTS, loaded: 0, total };
+}
+
+/** How many of the first documents fit in `room` bytes. */
+function countFitting(docs: Uint8Array[], room: number): number {
+  let bytes = 0;
+  for (const [count, doc] of docs.entries()) {
+    bytes += doc.length + ITEM_BYTES;
+    if (bytes > room) return count;
+  }
+  return docs.length;
+}
+
+/** At most `room` bytes of documents, or one document that is larger. The snapshot ends with `index` past the last. */
+export async function continueCopy(
+  reader: Reader,
+  filters: ReadFilters,
+  from: Copy,
+  room: number,
+): Promise<{ sections: Uint8Array[]; next: Copy }> {
+  const collections = [...filters];
+  const sections: Uint8Array[] = [];
+  let { index, limit, after, loaded } = from;
+  while (index < collections.length && sizeOf(sections) < PAGE_BYTES / 2) {
+    const [name, { query }] = collections[index];
+    // `$gt` alone would skip ids of other types.
+    const rest = after ? { $expr: { $gt: ['$_id', { $literal: idOf(after) }] } } : {};
+    const found = await reader.find(name, [query, rest], { sort: { _id: 1 }, limit }, 2 * PAGE_BYTES);
+    const atLeast = loaded === from.loaded ? 1 : 0;
+    const docs = found.slice(0, Math.max(atLeast, countFitting(found, room - sizeOf(sections))));
+    const bytes = sizeOf(found);
+    if (docs.length > 0) sections.push(section({ c: name }, docs));
+    loaded += docs.length;
+    if (docs.length === found.length && found.length < limit && bytes < 2 * PAGE_BYTES) {
+      [index, limit, after] = [index + 1, FIRST_PAGE_DOCUMENTS, undefined];
+    } else {
+      if (docs.length > 0) after = keyOf(docs[docs.length - 1]);
+      limit = Math.min(MAX_PAGE_DOCUMENTS, Math.ceil((PAGE_BYTES * found.length) / bytes));
+      break;
+    }
+  }
+  const total = index === collections.length ? loaded : Math.max(from.total, loaded);
+  return { sections, next: { index, limit, after, loaded, total } };
+}
