@@ -2,7 +2,7 @@
 
 export const PROTOCOL = 2;
 export const CONTENT_TYPE = 'application/bson';
-/** How long the server holds a pull that has nothing to say. Proxies commonly allow 30 s or more. */
+/** How long the server holds a pull or works on a push, unless `waitMS` asks for less. Most proxies allow 30 s. */
 export const MAX_WAIT_MS = 25_000;
 
 /** The HTTP statuses that mean something of their own to the client. */
@@ -39,7 +39,7 @@ export interface PageHeader extends Counter {
   denied?: string[];
   /** Absent if the server records none. */
   schemaVersion?: number;
-  /** By the server's clock: the device has every change up to this time. */
+  /** By the server's clock: the device has every change up to this time. Absent until a snapshot ends. */
   now?: Date;
 }
 
