@@ -64,18 +64,22 @@ export async function withDeclaredIndexes(
   migration: () => unknown,
 ): Promise<void> {
   const existing = (await tx.collections()).map(({ collectionName }) => collectionName);
-  const made: [Collection, string[]][] = [];
+  const made: { collection: Collection; indexes: string[]; options: string }[] = [];
   for (const [name, { indexes = [] }] of Object.entries(collections)) {
     const collection = tx.collection(name);
     const present = await collection.indexInformation();
     const missing = indexes.filter((index) => !Object.hasOwn(present, namedIndex(index).name));
-    if (missing.length > 0) made.push([collection, await collection.createIndexes(missing)]);
+    if (missing.length === 0) continue;
+    const names = await collection.createIndexes(missing);
+    made.push({ collection, indexes: names, options: spelling(await collection.options()) });
   }
   await migration();
   // They have the shape of the last release, which the migrations that follow this one may not expect yet.
-  for (const [collection, indexes] of made) {
+  for (const { collection, indexes, options } of made) {
     for (const index of indexes) await collection.dropIndex(index);
-    if (!existing.includes(collection.collectionName) && !(await collection.findOne())) await collection.drop();
+    if (existing.includes(collection.collectionName) || (await collection.findOne())) continue;
+    const isUnchanged = spelling(await collection.options()) === options && (await collection.indexes()).length <= 1;
+    if (isUnchanged) await collection.drop();
   }
 }
 
