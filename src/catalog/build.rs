@@ -10,17 +10,29 @@ use crate::value::DocBuf;
 /// Entries are sorted this many bytes at a time, so that most go in as appends and memory stays bounded.
 const SORTED_BYTES: usize = 16 << 20;
 
+/// What an index does about a duplicate of a unique key, or a document that it cannot hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strictness {
+    /// It refuses them.
+    Strict,
+    /// It lets them in. A server that has other indexes may have accepted them, and they must not be kept out.
+    Lenient,
+}
+
 /// The entries that an index should hold, a sorted batch at a time.
 struct Entries<'a> {
     documents: Scan,
     tree: TreeId,
     index: &'a Index,
+    strictness: Strictness,
     multikey: u32,
+    unindexed: u64,
 }
 
 impl<'a> Entries<'a> {
-    fn new(collection: &Collection, index: &'a Index) -> Self {
-        Entries { documents: Scan::all(collection.tree), tree: collection.tree, index, multikey: 0 }
+    fn new(collection: &Collection, index: &'a Index, strictness: Strictness) -> Self {
+        let tree = collection.tree;
+        Entries { documents: Scan::all(tree), tree, index, strictness, multikey: 0, unindexed: 0 }
     }
 
     async fn next_batch(&mut self, view: &View) -> Result<Option<Sorter>> {
@@ -32,7 +44,8 @@ impl<'a> Entries<'a> {
             for (id, bytes) in run.entries() {
                 let record = Record::read(bytes);
                 let whole = if reads_data { record.assembled(view, self.tree).await? } else { None };
-                self.index.write_keys(whole.as_ref().map_or(record.doc, DocBuf::as_doc), &mut keys)?;
+                let doc = whole.as_ref().map_or(record.doc, DocBuf::as_doc);
+                self.unindexed += u64::from(!self.index.write_keys(doc, &mut keys, self.strictness)?);
                 self.multikey |= keys.multikey;
                 for key in keys.iter() {
                     entry.clear();
@@ -49,31 +62,33 @@ impl<'a> Entries<'a> {
 
 impl Collection {
     /// Gives `index` a new tree with an entry for every document. The caller saves it in the collection.
-    pub async fn build_index(&self, draft: &mut Draft, index: &Index) -> Result<Index> {
-        let (mut tree, mut entries, mut parts) = (draft.create_tree(), Entries::new(self, index), Vec::new());
+    pub async fn build_index(&self, draft: &mut Draft, index: &Index, strictness: Strictness) -> Result<Index> {
+        let (mut tree, mut entries, mut parts) =
+            (draft.create_tree(), Entries::new(self, index, strictness), Vec::new());
+        let unique = Some(index).filter(|index| index.unique && strictness == Strictness::Strict);
         while let Some(mut batch) = entries.next_batch(draft).await? {
             // A batch changes every page of its tree, so one that had outgrown memory would be stored again for each.
             if !draft.is_cheap_to_change(tree) {
                 parts.push(std::mem::replace(&mut tree, draft.create_tree()));
             }
             while let Some((entry, _)) = batch.pop() {
-                self.add_entry(draft, index, tree, entry).await?;
+                self.add_entry(draft, unique, tree, entry).await?;
             }
         }
         if !parts.is_empty() {
             parts.push(std::mem::replace(&mut tree, draft.create_tree()));
             let mut merge = Merge::of(draft, &parts).await?;
             while let Some(entry) = merge.next(draft).await? {
-                self.add_entry(draft, index, tree, &entry).await?;
+                self.add_entry(draft, unique, tree, &entry).await?;
             }
             parts.into_iter().for_each(|part| draft.drop_tree(part));
         }
-        Ok(Index { tree, multikey: entries.multikey, ..index.clone() })
+        Ok(Index { tree, multikey: entries.multikey, unindexed: entries.unindexed, ..index.clone() })
     }
 
-    async fn add_entry(&self, draft: &mut Draft, index: &Index, tree: TreeId, entry: &[u8]) -> Result<()> {
+    async fn add_entry(&self, draft: &mut Draft, unique: Option<&Index>, tree: TreeId, entry: &[u8]) -> Result<()> {
         let key = &entry[..entry.len().saturating_sub(RecordId::LEN)];
-        if index.unique
+        if let Some(index) = unique
             && draft.has_prefix(tree, key).await?
             && let Some(record) = draft.get(self.tree, &RecordId::ending(entry).0).await?
         {
@@ -85,7 +100,7 @@ impl Collection {
 
     /// What is wrong with an index, if anything.
     pub async fn check_index(&self, view: &View, index: &Index) -> Result<Option<String>> {
-        let (mut entries, mut found, mut missing) = (Entries::new(self, index), 0, 0);
+        let (mut entries, mut found, mut missing) = (Entries::new(self, index, Strictness::Lenient), 0, 0);
         while let Some(mut batch) = entries.next_batch(view).await? {
             while let Some((entry, _)) = batch.pop() {
                 *if view.get(index.tree, entry).await?.is_some() { &mut found } else { &mut missing } += 1;
@@ -95,6 +110,8 @@ impl Collection {
         let (name, extra) = (&index.name, view.count(index.tree).saturating_sub(found));
         Ok(if missing > 0 || extra > 0 {
             Some(format!("index '{name}' lacks {missing} entries and has {extra} too many"))
+        } else if entries.unindexed > index.unindexed {
+            Some(format!("index '{name}' cannot hold {} documents", entries.unindexed))
         } else {
             (entries.multikey & !index.multikey != 0).then(|| format!("index '{name}' holds arrays without knowing it"))
         })

@@ -92,7 +92,11 @@ impl Collection {
             entry.field("options", self.settings.options.as_doc()).begin_array("indexes");
             for index in &self.indexes {
                 entry.begin_doc("").field("tree", i64::from(index.tree.0)).field("keyEncoding", KEY_ENCODING);
-                entry.field("multikey", i64::from(index.multikey)).field("spec", index.spec.as_doc()).end();
+                entry.field("multikey", i64::from(index.multikey)).field("spec", index.spec.as_doc());
+                if index.unindexed > 0 {
+                    entry.field("unindexed", index.unindexed);
+                }
+                entry.end();
             }
             entry.end();
             if self.is_synced {
@@ -114,7 +118,13 @@ impl Collection {
                 bail!(UnsupportedFormat, "an index of '{name}' was made by a newer satcheldb. Upgrade");
             }
             let (tree, multikey) = (TreeId(number(index, "tree")?), number(index, "multikey")?);
-            indexes.push(Index { tree, multikey, ..Index::parse(index.need("spec", Fields::doc)?, &context)? });
+            let unindexed = index.count("unindexed")?.unwrap_or(0);
+            indexes.push(Index {
+                tree,
+                multikey,
+                unindexed,
+                ..Index::parse(index.need("spec", Fields::doc)?, &context)?
+            });
         }
         let uuid = match entry.get("uuid") {
             Some(Value::Binary { bytes, .. }) if !indexes.is_empty() => bytes.try_into().ok(),

@@ -1,6 +1,6 @@
 //! One index: its specification, checked and compiled, and the keys that it gives a document.
 
-use super::{Collection, RecordId, Special};
+use super::{Collection, RecordId, Special, Strictness};
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, KeyKind, KeyPattern, Keys, Test};
@@ -37,6 +37,8 @@ pub struct Index {
     pub special: Option<Special>,
     /// Bit `n` is set once field `n` has met an array in any document.
     pub multikey: u32,
+    /// How many documents from the server it cannot hold. While there are any, only queries that need it use it.
+    pub unindexed: u64,
     pub unique: bool,
     /// Also true under `prepareUnique`, where old duplicates may remain.
     pub refuses_duplicates: bool,
@@ -106,6 +108,7 @@ impl Index {
             pattern,
             special,
             multikey: 0,
+            unindexed: 0,
             unique,
             refuses_duplicates,
             sparse,
@@ -160,23 +163,33 @@ impl Index {
         entry.len() == other.len() && other.starts_with(&entry[..entry.len().saturating_sub(RecordId::LEN)])
     }
 
-    /// Replaces `keys` with those of `doc`.
+    /// Replaces `keys` with those of `doc`. Gives false if it cannot hold that, which is an error unless lenient.
     #[inline]
-    pub fn write_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
-        match &self.partial {
-            Some(partial) if !partial.matches(doc)? => {
-                keys.clear();
-                Ok(())
-            }
-            _ => self.write_unfiltered_keys(doc, keys),
+    pub fn write_keys(&self, doc: Doc, keys: &mut Keys, strictness: Strictness) -> Result<bool> {
+        keys.clear();
+        let outcome = match self.partial.as_ref().map_or(Ok(true), |partial| partial.matches(doc)) {
+            Ok(true) => self.write_unfiltered_keys(doc, keys),
+            left_out => left_out.map(drop),
+        };
+        match outcome {
+            Ok(()) => Ok(true),
+            Err(error) if strictness == Strictness::Strict || error.is_fatal() => Err(error),
+            Err(_) => Ok(false),
         }
     }
 
+    /// After an error, `keys` has those that can be had regardless.
     #[inline]
     fn write_unfiltered_keys(&self, doc: Doc, keys: &mut Keys) -> Result<()> {
-        match &self.special {
+        let outcome = match &self.special {
             Some(special) => special.write_keys(doc, keys),
             None => self.pattern.write_keys(doc, self.sparse, self.collation, keys),
+        };
+        outcome.inspect_err(|_| keys.clear())?;
+        match &self.special {
+            // Text in an unknown language has the keys of the default one, so that a search still finds it.
+            Some(Special::Text(text)) => text.check_languages(doc),
+            _ => Ok(()),
         }
     }
 
@@ -190,25 +203,24 @@ impl Index {
         self.partial.as_ref().is_some_and(|partial| partial.contains(has_regex))
     }
 
-    /// Replaces `keys` with those that the tree holds for a stored document, whatever the partial filter says of it.
+    /// Like a lenient [`Index::write_keys`], with the keys that the tree holds whatever the partial filter says.
     pub(super) async fn write_stored_keys(
         &self,
         view: &View,
         id: RecordId,
         doc: Doc<'_>,
         keys: &mut Keys,
-    ) -> Result<()> {
-        let first_entry = match self.write_unfiltered_keys(doc, keys) {
-            Ok(()) => keys.iter().next().map(|key| [key, &id.0].concat()),
+    ) -> Result<bool> {
+        let is_held = match self.write_unfiltered_keys(doc, keys) {
             Err(error) if error.is_fatal() => return Err(error),
-            // A document that cannot be indexed was stored only because the filter left it out.
-            Err(_) => None,
+            outcome => outcome.is_ok() || self.partial.as_ref().is_some_and(|it| !it.matches(doc).unwrap_or(true)),
         };
+        let first_entry = keys.iter().next().map(|key| [key, &id.0].concat());
         match first_entry {
             Some(entry) if view.has_prefix(self.tree, &entry).await? => {}
             _ => keys.clear(),
         }
-        Ok(())
+        Ok(is_held)
     }
 
     pub(super) fn reads_field(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::history::Change;
+use super::outbox::Intent;
 use super::{Collection, Record};
 use crate::value::{DocBuf, ValueBuf};
 
@@ -28,8 +29,8 @@ pub struct Written {
     pub new: Option<DocBuf>,
     pub is_replacement: bool,
     pub skips_validation: bool,
-    /// For the outbox: the operators that made the change.
-    pub intent: Option<Rc<DocBuf>>,
+    /// For the outbox: the statement that made the change.
+    pub intent: Option<Rc<Intent>>,
 }
 
 impl Written {
@@ -38,7 +39,7 @@ impl Written {
         change: Change,
         old: Option<Record>,
         skips_validation: bool,
-        intent: Option<Rc<DocBuf>>,
+        intent: Option<Rc<Intent>>,
     ) -> Written {
         Written {
             collection,

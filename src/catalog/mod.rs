@@ -21,9 +21,11 @@ mod settings;
 mod special;
 mod writer;
 
+pub use build::Strictness;
 pub use collection::{Collection, check_name, check_writable_name};
 pub use derived::Derivation;
 pub use directory::Catalog;
+pub use expiry::set_server_time;
 pub use index::{ID_INDEX, Index};
 pub use journal::{Version, Written};
 pub use record::{Record, RecordId};
@@ -67,5 +69,11 @@ pub const STALE: TreeId = TreeId(9);
 /// Files from the server that wait for their chunks.
 pub const DOWNLOADS: TreeId = TreeId(10);
 
-/// The client id, user and checkpoint of sync.
+/// The client id, user and checkpoint of sync, the server's time, and [notes](outbox::Note) on single documents.
 pub const SYNC_STATE: TreeId = TreeId(11);
+
+/// What the app saw of a document when it made a write, where the base and the earlier writes no longer give that.
+pub const SEEN: TreeId = TreeId(12);
+
+/// Versions that this device overwrote without having seen them, until the app dismisses them.
+pub const CONFLICTS: TreeId = TreeId(13);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Catalog, Collection, CollectionWriter, Index, Record, RecordId, Settings, Slice};
+use super::{Catalog, Collection, CollectionWriter, Index, Record, RecordId, Settings, Slice, Strictness};
 use super::{DIRECTORY, HISTORY, segments};
 use crate::error;
 use crate::error::{Code, Error, Result};
@@ -97,8 +97,7 @@ impl Catalog {
         let (mut collection, mut clashing) = (old.clone(), Vec::new());
         for index in &mut collection.indexes {
             draft.drop_tree(index.tree);
-            let built = old.build_index(draft, &Index { unique: false, ..index.clone() }).await?;
-            *index = Index { unique: index.unique, ..built };
+            *index = old.build_index(draft, index, Strictness::Lenient).await?;
             // A synced collection may rightly hold duplicates, since the server has unique indexes of its own.
             if index.is_id || (index.unique && !old.is_synced) {
                 find_duplicates(draft, index.tree, &mut clashing).await?;

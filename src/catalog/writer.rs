@@ -7,12 +7,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::history::{self, Change};
+use super::outbox::Intent;
 use super::segments::{self, CHUNK_DATA, Slice};
-use super::{Collection, Record, RecordId, Written, outbox};
+use super::{Collection, Record, RecordId, Strictness, Written, outbox};
 use crate::context::Context;
 use crate::error::Result;
 use crate::query::Keys;
-use crate::store::{Blob, Draft, Scan};
+use crate::store::{Blob, Draft, KeyRange, Scan};
 use crate::value::{Doc, DocBuf};
 
 /// Less file data than this is kept in the pages, because a browser gives each blob a file of its own.
@@ -27,13 +28,16 @@ pub struct CollectionWriter<'d> {
     pub journal: Option<Rc<RefCell<Vec<Written>>>>,
     /// Whether changes enter the outbox.
     pub is_sent: bool,
-    /// Whether an update enters it as operators where it can, and not as the document that it made.
-    pub sends_operators: bool,
-    /// For the outbox: the operators of the statement that is running.
-    pub intent: Option<Rc<DocBuf>>,
-    /// For what comes from the server, which has unique indexes of its own.
-    pub allows_duplicates: bool,
+    /// Whether they may be merged with earlier ones there. Those of a transaction must stay together.
+    pub is_merged: bool,
+    /// For the outbox: the statement that is running.
+    pub intent: Option<Rc<Intent>>,
+    /// Lenient for what comes from the server, which has indexes of its own.
+    pub strictness: Strictness,
+    pub(super) now: i64,
     is_watched: bool,
+    /// For each index that the change adds a document to or takes one from without holding it: its position and which.
+    unindexed: Vec<(usize, i64)>,
     /// For each index, the keys of the document before and after the change.
     keys: Vec<[Keys; 2]>,
     entry: Vec<u8>,
@@ -54,31 +58,32 @@ impl<'d> CollectionWriter<'d> {
             skips_validation: false,
             journal: None,
             is_sent: false,
-            sends_operators: true,
+            is_merged: true,
             intent: None,
-            allows_duplicates: false,
+            strictness: Strictness::Strict,
+            now,
             is_watched,
+            unindexed: Vec::new(),
             keys,
             entry: Vec::new(),
         };
         if writer.collection.can_expire() {
-            Box::pin(writer.delete_expired(now)).await?;
+            Box::pin(writer.delete_expired()).await?;
         }
         writer.is_sent = writer.collection.is_synced;
         Ok(writer)
     }
 
-    /// Call this before each statement, with the statement if it is an update.
-    #[inline]
-    pub fn intend(&mut self, update: Option<Doc>, now: i64) {
-        if self.is_sent && self.sends_operators {
-            self.intent = update.and_then(|update| outbox::intent(update, now)).map(Rc::new);
+    /// Call this before each statement, unless it is an insert, which has no intent.
+    pub fn intend(&mut self, statement: Doc, context: &Context) {
+        if self.is_sent {
+            self.intent = Intent::of(statement, context).map(Rc::new);
         }
     }
 
-    /// The context in which writes from the outbox are replayed.
+    /// The context in which writes from the outbox are replayed. As on the server, it has no collation.
     pub fn context(&self) -> Context {
-        Context { collation: self.collection.settings.collation, ..Context::new(self.draft.host().clone()) }
+        Context::new(self.draft.host().clone())
     }
 
     /// `doc` has its `_id` first.
@@ -88,17 +93,41 @@ impl<'d> CollectionWriter<'d> {
 
     async fn insert_record(&mut self, doc: Doc<'_>, record: &[u8]) -> Result<()> {
         self.check(None, Some(doc)).await?;
+        let displaced = if self.may_hide_expired() { Box::pin(self.displace(doc)).await? } else { None };
         let id = RecordId::new(self.draft.next_in_sequence(self.collection.tree));
         self.draft.put(self.collection.tree, &id.0, record).await?;
         self.update_indexes(id).await?;
-        self.record(Change::Insert(doc), None).await?;
+        self.record(Change::Insert(doc), displaced.as_ref().map(|old| Record { doc: old.as_doc(), slice: None }))
+            .await?;
         if self.collection.settings.capped.is_some() {
-            // Eviction follows from the insert, so a transaction's commit does its own, and so does the server.
-            let (journal, is_sent) = (self.journal.take(), std::mem::take(&mut self.is_sent));
             Box::pin(self.evict()).await?;
-            (self.journal, self.is_sent) = (journal, is_sent);
         }
         self.draft.pace(2 + record.len() / 512).await
+    }
+
+    /// Whether there may be expired documents that stay until the server's clock agrees, and must be in no one's way.
+    fn may_hide_expired(&self) -> bool {
+        self.collection.is_synced && self.collection.can_expire() && self.strictness == Strictness::Strict
+    }
+
+    /// Deletes the expired document whose `_id` the checked `doc` takes, and gives it.
+    async fn displace(&mut self, doc: Doc<'_>) -> Result<Option<DocBuf>> {
+        let key = self.keys[0][AFTER].iter().next().unwrap_or_default();
+        let holder = Scan::new(self.collection.indexes[0].tree, KeyRange::starting_with(key), false);
+        let Some(id) = holder.first_key(self.draft).await?.map(|entry| RecordId::ending(&entry)) else {
+            return Ok(None);
+        };
+        let old = self.draft.get(self.collection.tree, &id.0).await?.map(|it| Record::read(it.value()).doc.to_buf());
+        self.delete_here(id).await?;
+        self.check(None, Some(doc)).await.map(|()| old)
+    }
+
+    /// For a delete that follows from an insert, so that a transaction's commit makes its own, and so does the server.
+    async fn delete_here(&mut self, id: RecordId) -> Result<()> {
+        let (journal, is_sent) = (self.journal.take(), std::mem::take(&mut self.is_sent));
+        let outcome = self.delete(id).await;
+        (self.journal, self.is_sent) = (journal, is_sent);
+        outcome
     }
 
     /// Inserts the GridFS chunks that hold `data`, `size` bytes each. `chunk` makes each, with an empty `data`.
@@ -163,8 +192,10 @@ impl<'d> CollectionWriter<'d> {
         self.draft.pace(4 + old.doc.bytes().len() / 512).await
     }
 
+    /// `old` is what was stored under the `_id`. For an insert, that can be a document that had expired.
     async fn record(&mut self, change: Change<'_>, old: Option<Record<'_>>) -> Result<()> {
         if let Some(journal) = &self.journal {
+            let old = old.filter(|_| !matches!(change, Change::Insert(_)));
             let written =
                 Written::new(self.collection.clone(), change, old, self.skips_validation, self.intent.clone());
             journal.borrow_mut().push(written);
@@ -185,10 +216,18 @@ impl<'d> CollectionWriter<'d> {
             Some(old) => old.assembled(self.draft, self.collection.tree).await?,
             None => None,
         };
-        let (old, context) = (whole.as_ref().map(DocBuf::as_doc).or(change.docs()[0]), self.context());
-        let intent = self.intent.as_deref().map(DocBuf::as_doc);
-        let details = |write: &mut _| outbox::describe(change, intent, &context, write);
-        outbox::add(self.draft, &self.collection.name, change.id(), old, &details).await
+        let (old, context) = (whole.as_ref().map(DocBuf::as_doc).or(old.map(|old| old.doc)), self.context());
+        let (name, is_insert) = (&self.collection.name, matches!(change, Change::Insert(_)));
+        if is_insert && name.ends_with(".files") {
+            outbox::resend_chunks(self.draft, name, change.id()).await?;
+        }
+        let details = |write: &mut _| outbox::describe(change, self.intent.as_deref(), &context, write);
+        let number = outbox::add(self.draft, name, change.id(), old, &details).await?;
+        if self.is_merged && !is_insert {
+            let has_unique_keys = self.collection.indexes[1..].iter().any(|index| index.refuses_duplicates);
+            outbox::merge(self.draft, number, !has_unique_keys).await?;
+        }
+        Ok(())
     }
 
     fn indexes_read_data(&self) -> bool {
@@ -203,21 +242,34 @@ impl<'d> CollectionWriter<'d> {
                 self.collection.settings.validate(new, old.map(|(_, doc)| doc))?;
             }
         }
-        for (index, keys) in self.collection.indexes.iter().zip(&mut self.keys) {
+        self.unindexed.clear();
+        let may_hide_expired = self.may_hide_expired();
+        for (position, (index, keys)) in self.collection.indexes.iter().zip(&mut self.keys).enumerate() {
+            let (mut was_held, mut is_held) = (true, true);
             match old {
                 Some((id, doc)) if index.depends_on_regex() => {
-                    Box::pin(index.write_stored_keys(self.draft, id, doc, &mut keys[BEFORE])).await?;
+                    was_held = Box::pin(index.write_stored_keys(self.draft, id, doc, &mut keys[BEFORE])).await?;
                 }
-                Some((_, doc)) => index.write_keys(doc, &mut keys[BEFORE])?,
+                Some((_, doc)) => was_held = index.write_keys(doc, &mut keys[BEFORE], Strictness::Lenient)?,
                 None => keys[BEFORE].clear(),
             }
+            // The app must be able to edit a server's document that never fitted the index.
+            let strictness = if was_held { self.strictness } else { Strictness::Lenient };
             match new {
-                Some(doc) => index.write_keys(doc, &mut keys[AFTER])?,
+                Some(doc) => is_held = index.write_keys(doc, &mut keys[AFTER], strictness)?,
                 None => keys[AFTER].clear(),
             }
-            let Some(new) = new.filter(|_| index.refuses_duplicates && !self.allows_duplicates) else { continue };
+            if was_held != is_held {
+                self.unindexed.push((position, if is_held { -1 } else { 1 }));
+            }
+            let Some(new) = new.filter(|_| index.refuses_duplicates && self.strictness == Strictness::Strict) else {
+                continue;
+            };
             for key in keys[AFTER].iter().filter(|key| !keys[BEFORE].contains(key)) {
-                if self.draft.has_prefix(index.tree, key).await? {
+                if self.draft.has_prefix(index.tree, key).await?
+                    && !(may_hide_expired
+                        && Box::pin(self.collection.have_expired(self.draft, index, key, self.now)).await?)
+                {
                     return Err(index.duplicate(&self.collection, new, key));
                 }
             }
@@ -239,10 +291,14 @@ impl<'d> CollectionWriter<'d> {
                 }
             }
         }
-        if became_multikey {
+        if became_multikey || !self.unindexed.is_empty() {
             let mut collection = Collection::clone(&self.collection);
             for (index, keys) in collection.indexes.iter_mut().zip(&self.keys) {
                 index.multikey |= keys[AFTER].multikey;
+            }
+            for (position, change) in self.unindexed.drain(..) {
+                let index = &mut collection.indexes[position];
+                index.unindexed = index.unindexed.saturating_add_signed(change);
             }
             self.collection = Box::pin(collection.save(self.draft)).await?;
         }
@@ -256,7 +312,7 @@ impl<'d> CollectionWriter<'d> {
             && (count > cap.documents || self.collection.record_bytes(self.draft) > cap.bytes)
             && let Some(oldest) = Scan::all(self.collection.tree).first_key(self.draft).await?
         {
-            self.delete(RecordId::ending(&oldest)).await?;
+            self.delete_here(RecordId::ending(&oldest)).await?;
             if self.collection.count(self.draft) == count {
                 crate::bail!(DataCorruption, "stored data is damaged: '{}' is out of order", self.collection.name);
             }

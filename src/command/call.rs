@@ -10,7 +10,7 @@ use super::profile::Usage;
 use crate::catalog::{Collection, CollectionWriter, Settings, Written, check_name, check_writable_name};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::plan::{Flow, Hint, Query, Row, Rows};
+use crate::plan::{Hint, Query, Rows};
 use crate::query::Filter;
 use crate::store::{Blob, Draft, View};
 use crate::value::{Collation, Doc, DocBuf, Fields, Value};
@@ -132,8 +132,13 @@ impl<'a> Call<'a> {
     /// Plans a query, and notes it for live queries, `$indexStats` and the profiler.
     pub async fn rows(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Rows> {
         self.note_read(&collection.name, Some(&query.filter));
-        if self.live.is_some() {
+        if let Some(run) = &self.live {
             self.arm_expiry(view, &collection).await?;
+            if collection.is_synced {
+                let expiry = Box::pin(collection.first_expiry_from(view, self.context.now + 1)).await?;
+                run.note_expiry(expiry);
+                self.engine.expire_at(expiry);
+            }
         }
         let rows = Rows::plan(view, collection, query, self.context.now).await?;
         self.engine.profiler.note_plan(&rows, &mut self.usage.borrow_mut());
@@ -142,28 +147,22 @@ impl<'a> Call<'a> {
 
     /// A copy of the first document that a query finds.
     pub async fn first(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Option<DocBuf>> {
-        let mut found = None;
-        let mut keep = |row: Row| {
-            found = Some(row.record.doc.to_buf());
-            Ok(Flow::Enough)
-        };
-        self.rows(view, collection, query).await?.each(view, &mut keep).await?;
-        Ok(found)
+        self.rows(view, collection, query).await?.first(view).await
     }
 
     pub async fn writer<'d>(&self, draft: &'d mut Draft, collection: Rc<Collection>) -> Result<CollectionWriter<'d>> {
         let mut writer = CollectionWriter::open(draft, collection, self.context.now).await?;
         writer.skips_validation = self.fields.loose_flag("bypassDocumentValidation")?;
         writer.journal = self.journal.clone();
-        // Every device runs a migration, so its operators must not add up on the server.
-        writer.sends_operators = !(writer.is_sent && self.is_in_migration());
+        // Every device runs a migration, so what it does must not add up on the server.
+        writer.is_sent = writer.is_sent && !self.is_in_migration();
         Ok(writer)
     }
 
     /// Call this after changing a collection, so that the timer learns of its next expiry.
     pub async fn arm_expiry(&self, view: &View, collection: &Collection) -> Result<()> {
         if collection.can_expire() {
-            self.engine.expire_at(Box::pin(collection.next_expiry(view)).await?);
+            self.engine.expire_at(Box::pin(collection.next_deletion(view)).await?);
         }
         Ok(())
     }

@@ -85,15 +85,18 @@ commands! {
     Write "reserveCollections" => reservation::reserve,
     Read "schemaVersion" => migration::version,
     Write "claimMigration" => migration::claim,
-    Write "finishMigration" => migration::finish,
     Read "readFile" => gridfs::read_file,
     Write "setSynced" => sync::configure,
     Read "syncState" => sync::state,
-    Read "readOutbox" => sync::read_outbox,
+    Write "readOutbox" => sync::read_outbox,
+    Write "sealOutbox" => sync::seal_outbox,
     Write "applyPage" => sync::apply_page,
     Write "applyChunks" => sync::apply_chunks,
     Read "listSync" => sync::list,
-    Write "dismissRejected" => sync::dismiss,
+    Write "dismissSync" => sync::dismiss,
+    Write "beginRehearsal" => sync::begin_rehearsal,
+    Read "endRehearsal" => sync::end_rehearsal,
+    Write "reconcileMigration" => sync::reconcile_migration,
 }
 
 fn at_once(body: Result<Writer>) -> Result<LocalBoxFuture<'static, Reply>> {

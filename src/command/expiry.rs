@@ -57,6 +57,7 @@ impl Engine {
                 engine.expiry.stop();
                 let next = engine.sweep().await;
                 if !engine.is_closed.get() {
+                    engine.expire_at(engine.outdate_expired_runs());
                     engine.expire_at(next.unwrap_or(Some(engine.store.host().now() + RETRY_MILLIS)));
                 }
             }
@@ -89,7 +90,7 @@ impl Engine {
         let abandonment = gridfs::next_abandonment(view).await?;
         let mut next = abandonment.into_iter().chain(history::next_trim(view).await?).min();
         for collection in self.catalog.all(view).await? {
-            next = next.into_iter().chain(collection.next_expiry(view).await?).min();
+            next = next.into_iter().chain(collection.next_deletion(view).await?).min();
         }
         Ok(next)
     }

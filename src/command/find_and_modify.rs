@@ -1,7 +1,7 @@
 //! `findAndModify`: changes or removes one document, and returns it.
 
 use super::call::{Call, parse_query};
-use super::statements::{check_update_shape, compile_update, fetch, find_target, update_one, upserted};
+use super::statements::{check_update_shape, compile_update, fetch, find_target, update_one, upsert};
 use crate::bail;
 use crate::context::Context;
 use crate::error::Result;
@@ -71,7 +71,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
     let mut meta = Meta::NONE;
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
-        writer.intend(Some(fields.doc), context.now);
+        writer.intend(fields.doc, &context);
         if let Some((id, found_with)) = find_target(call, &writer, &query).await? {
             meta = found_with;
             let old = fetch(writer.draft, &writer.collection, id).await?;
@@ -81,7 +81,7 @@ pub async fn find_and_modify(call: &Call<'_>, draft: &mut Draft) -> Result<Write
             }
             before = Some(old.doc);
         } else if let Some(update) = update.as_ref().filter(|_| may_insert) {
-            writer.insert(after.insert(upserted(call, update, &query)?).as_doc()).await?;
+            after = Some(upsert(call, &mut writer, update, &query).await?);
         }
         call.arm_expiry(writer.draft, &writer.collection).await?;
     }

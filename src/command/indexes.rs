@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use super::call::Call;
 use super::cursors::{Batching, Listed, first_batch};
-use crate::catalog::{Collection, CollectionWriter, ID_INDEX, Index, Record, RecordId, history};
+use super::sync::forget_checkpoint;
+use crate::catalog::{Collection, CollectionWriter, ID_INDEX, Index, Record, RecordId, Strictness, history};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Draft, Scan, View};
@@ -14,7 +15,8 @@ use crate::{bail, error};
 const MAX_INDEXES: usize = 64;
 
 pub async fn create(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    let (name, specs) = (call.writable_target()?, call.allow(&["indexes", "replace"])?.need("indexes", Fields::docs)?);
+    let (name, specs) =
+        (call.writable_target()?, call.allow(&["indexes", "replace", "lenient"])?.need("indexes", Fields::docs)?);
     if specs.is_empty() {
         bail!(BadValue, "createIndexes needs at least one index");
     }
@@ -61,9 +63,15 @@ async fn remove(draft: &mut Draft, collection: Rc<Collection>, positions: &[usiz
     for position in (0..collection.indexes.len()).rev().filter(|position| positions.contains(position)) {
         let index = collection.indexes.remove(position);
         draft.drop_tree(index.tree);
+        recall_expired(draft, &collection, &index).await?;
         record(draft, "dropIndexes", &collection, &index).await?;
     }
     collection.save(draft).await
+}
+
+/// When a TTL index goes or changes, the server may still have documents that it removed here.
+async fn recall_expired(draft: &mut Draft, collection: &Collection, index: &Index) -> Result<()> {
+    if collection.is_synced && index.expire_after_millis.is_some() { forget_checkpoint(draft).await } else { Ok(()) }
 }
 
 /// Builds those of `specs` that the collection lacks. Asking for one that exists stores nothing.
@@ -96,8 +104,11 @@ pub async fn ensure(
     }
     // Expired documents must not count as duplicates.
     let collection = CollectionWriter::open(draft, collection, context.now).await?.collection;
+    // A restore asks for leniency, since its documents may once have come from a server too.
+    let is_lenient = collection.is_synced || call.fields.flag("lenient")?;
+    let strictness = if is_lenient { Strictness::Lenient } else { Strictness::Strict };
     for index in &mut indexes[added] {
-        *index = collection.build_index(draft, index).await?;
+        *index = collection.build_index(draft, index, strictness).await?;
         record(draft, "createIndexes", &collection, index).await?;
     }
     Collection { indexes, ..Collection::clone(&collection) }.save(draft).await
@@ -171,7 +182,7 @@ pub async fn rebuild(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     reply.field("nIndexesWas", old.indexes.len()).field("nIndexes", old.indexes.len()).begin_array("indexes");
     for index in &mut collection.indexes {
         draft.drop_tree(index.tree);
-        *index = old.build_index(draft, index).await?;
+        *index = old.build_index(draft, index, Strictness::Lenient).await?;
         reply.item(index.spec.as_doc());
     }
     reply.end();
@@ -218,9 +229,12 @@ pub async fn modify(
     }
     let context = Context { collation: Collation::BINARY, ..call.context.clone() };
     let spec = overlay(old.spec.as_doc(), &changes);
-    let index = Index { tree: old.tree, multikey: old.multikey, ..Index::parse(spec.as_doc(), &context)? };
-    if index.unique && !old.unique {
+    let Index { tree, multikey, unindexed, .. } = *old;
+    let index = Index { tree, multikey, unindexed, ..Index::parse(spec.as_doc(), &context)? };
+    if index.unique && !old.unique && !collection.is_synced {
         refuse_duplicates(draft, collection, old).await?;
+    } else if index.expire_after_millis > old.expire_after_millis {
+        recall_expired(draft, collection, old).await?;
     }
     collection.indexes[position] = index;
     Ok(())

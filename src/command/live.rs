@@ -34,6 +34,8 @@ pub struct Run {
     filters: RefCell<Vec<(String, Vec<Filter>)>>,
     reads_history: Cell<bool>,
     reads_everything: Cell<bool>,
+    /// When a synced document may expire from its answer. That stores nothing, so no comparison would show it.
+    expires_at: Cell<Option<i64>>,
     is_outdated: Cell<bool>,
     /// Dropping it ends the wait.
     waiter: RefCell<Option<oneshot::Sender<()>>>,
@@ -73,6 +75,10 @@ impl Run {
             Some(_) => *filters = vec![Filter::ALWAYS],
             None => {}
         }
+    }
+
+    pub fn note_expiry(&self, time: Option<i64>) {
+        self.expires_at.set(self.expires_at.get().into_iter().chain(time).min());
     }
 
     fn uses(&self, collection: &str) -> bool {
@@ -142,6 +148,18 @@ impl Engine {
         }));
     }
 
+    /// Ends the runs whose answers have expired, and says when the next does.
+    pub(super) fn outdate_expired_runs(self: &Rc<Self>) -> Option<i64> {
+        let now = self.store.host().now();
+        let runs: Vec<_> = self.live.runs.borrow().values().cloned().collect();
+        for run in runs.iter().filter(|run| run.expires_at.get().is_some_and(|time| time <= now)) {
+            run.expires_at.take();
+            run.is_outdated.set(true);
+            self.check_live();
+        }
+        runs.iter().filter_map(|run| run.expires_at.get()).min()
+    }
+
     async fn check_waiting_runs(self: &Rc<Self>) {
         let is_waiting = |run: &&Rc<Run>| run.waiter.borrow().is_some();
         let waiting: Vec<_> = self.live.runs.borrow().values().filter(is_waiting).cloned().collect();
@@ -194,7 +212,7 @@ impl Engine {
                 (None, None) => {}
                 (Some(old), Some(new)) if old.tree == new.tree && old.is_defined_like(&new) => {
                     // Expiry reaches live queries as the timer's deletes, even for documents from another tab.
-                    self.expire_at(new.next_expiry(newer).await?);
+                    self.expire_at(new.next_deletion(newer).await?);
                     let mut visit = |bytes: &[u8]| {
                         users.retain(|run| {
                             run.is_outdated.set(run.is_outdated.get() || run.could_match(name, Record::read(bytes)));

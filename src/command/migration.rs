@@ -25,11 +25,11 @@ use crate::{bail, error};
 const LONGEST_CLAIM_MILLIS: i64 = 60_000;
 
 /// Writes that touch none of the app's data, and the one that mends the page with the version.
-const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "finishMigration", "startWatch", "abortUpload", "repairDatabase"];
+const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "startWatch", "abortUpload", "repairDatabase"];
 
 /// The writes that a migration may make. The others are about storage, history or sync, and not about data.
 const MIGRATING_WRITES: &str = "insert update delete batchWrite findAndModify aggregate putFilePart abortUpload \
-    deleteFile create drop dropDatabase renameCollection collMod createIndexes dropIndexes reIndex";
+    deleteFile create drop dropDatabase renameCollection collMod createIndexes dropIndexes reIndex beginRehearsal reconcileMigration";
 
 type Listener = Rc<dyn Fn(Error)>;
 
@@ -177,14 +177,4 @@ pub async fn claim(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let mut reply = Writer::new();
     reply.field("claimed", is_ours);
     Ok(reply)
-}
-
-/// Stores the number of a migration that sent no command, and so had no commit to do that.
-pub async fn finish(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    let fields = call.allow(&[])?;
-    let (claim, schema) = (fields.need("migrationClaim", Fields::integer)?, Schema::of(draft).await?);
-    if claim == schema.claim {
-        Schema::at(fields.need("codeVersion", Fields::integer)?).save(draft).await?;
-    }
-    Ok(Writer::new())
 }

@@ -6,7 +6,7 @@ use super::aggregate::{Aggregation, batching, parse};
 use super::call::Call;
 use super::cursors::{Listed, first_batch};
 use super::statements::{compile_update, fetch, find_target, update_one, with_id};
-use crate::catalog::{Collection, CollectionWriter, Index, check_writable_name};
+use crate::catalog::{Collection, CollectionWriter, Index, Strictness, check_writable_name};
 use crate::context::Context;
 use crate::error::{Code, Result};
 use crate::expr::{Arena, Expr, Meta, check_variable_name, field_path, named, present, set_variable, wrong};
@@ -101,7 +101,7 @@ async fn emptied(call: &Call<'_>, draft: &mut Draft, name: &str) -> Result<Rc<Co
     Collection::drop(&old, draft).await?;
     let mut new = Collection::clone(&*call.engine.catalog.create(draft, name, old.settings.clone()).await?);
     for index in &old.indexes[1..] {
-        new.indexes.push(new.build_index(draft, index).await?);
+        new.indexes.push(new.build_index(draft, index, Strictness::Strict).await?);
     }
     new.save(draft).await
 }

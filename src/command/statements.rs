@@ -1,13 +1,14 @@
 //! One insert, update or delete of a write command, applied to a collection.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use super::call::{Call, parse_query};
 use crate::catalog::{Collection, CollectionWriter, Record, RecordId};
 use crate::context::Context;
 use crate::error::Result;
 use crate::expr::Meta;
-use crate::plan::{Flow, Query, Row};
+use crate::plan::{Flow, Query, Row, Rows};
 use crate::store::View;
 use crate::update::{Update, check_id, with_id_first};
 use crate::value::{Doc, DocBuf, Element, Fields, Type, Value, Writer};
@@ -175,7 +176,30 @@ pub async fn update_one(
     Ok(new)
 }
 
-/// The document that an upsert inserts.
-pub fn upserted(call: &Call, update: &Update, query: &Query) -> Result<DocBuf> {
-    update.upsert(&query.filter, &|| call.engine.object_ids.generate(call.context.now))
+/// Inserts the document of an upsert that matched nothing, and gives it.
+pub async fn upsert(
+    call: &Call<'_>,
+    writer: &mut CollectionWriter<'_>,
+    update: &Update,
+    query: &Query,
+) -> Result<DocBuf> {
+    let is_generated = Cell::new(false);
+    let mut doc = update.upsert(&query.filter, &|| {
+        is_generated.set(true);
+        call.engine.object_ids.generate(call.context.now)
+    })?;
+    // The server may still have a match that has expired only by this device's clock. Under the same `_id`, the upsert
+    // updates that one there, where a second document could be refused for its unique key.
+    if is_generated.get()
+        && writer.collection.is_synced
+        && writer.collection.can_expire()
+        && let Some(hidden) = Box::pin(first_even_if_expired(writer, query)).await?
+    {
+        doc = with_id_first(hidden.as_doc().get("_id").unwrap_or(Value::Null), doc.as_doc());
+    }
+    writer.insert(doc.as_doc()).await.map(|()| doc)
+}
+
+async fn first_even_if_expired(writer: &CollectionWriter<'_>, query: &Query) -> Result<Option<DocBuf>> {
+    Rows::plan(writer.draft, writer.collection.clone(), query.clone(), i64::MIN).await?.first(writer.draft).await
 }

@@ -4,7 +4,7 @@
 
 use super::call::Call;
 use super::reply::describe_error;
-use super::statements::{Statement, compile_update, fetch, find_targets, parse_targets, update_one, upserted, with_id};
+use super::statements::{Statement, compile_update, fetch, find_targets, parse_targets, update_one, upsert, with_id};
 use crate::catalog::CollectionWriter;
 use crate::error::{Code, Error, Result};
 use crate::store::Draft;
@@ -71,10 +71,7 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
         for (position, statement) in rest {
-            writer.intend(
-                if let Statement::Update(fields) = statement { Some(fields.doc) } else { None },
-                call.context.now,
-            );
+            writer.intent = None;
             let outcome = match statement {
                 Statement::Insert(doc) => insert(call, &mut writer, doc, &mut tally).await,
                 Statement::Update(fields) => Box::pin(update(call, &mut writer, fields, position, &mut tally)).await,
@@ -131,10 +128,10 @@ async fn update(
     if may_insert {
         Update::check_upsert(&query.filter)?;
     }
+    writer.intend(fields.doc, &context);
     let targets = find_targets(call, writer, &query).await?;
     if targets.is_empty() && may_insert {
-        let doc = upserted(call, &update, &query)?;
-        writer.insert(doc.as_doc()).await?;
+        let doc = upsert(call, writer, &update, &query).await?;
         tally.upserted.push((position, ValueBuf::new(doc.as_doc().get("_id").unwrap_or(Value::Null))));
     }
     let mut modified = 0;
@@ -154,7 +151,9 @@ async fn delete(
     fields: Fields<'_>,
     tally: &mut Tally,
 ) -> Result<()> {
-    let query = parse_targets(Statement::Delete(fields), &call.context_for(fields, Some(&writer.collection))?)?;
+    let context = call.context_for(fields, Some(&writer.collection))?;
+    let query = parse_targets(Statement::Delete(fields), &context)?;
+    writer.intend(fields.doc, &context);
     for id in find_targets(call, writer, &query).await? {
         writer.delete(id).await?;
         tally.removed += 1;

@@ -114,7 +114,7 @@ impl Foreign {
 }
 
 fn serves(index: &Index, path: &Path, collation: Collation) -> bool {
-    let is_whole = !index.hidden && index.partial.is_none() && index.collation == collation;
+    let is_whole = !index.hidden && index.unindexed == 0 && index.partial.is_none() && index.collation == collation;
     let is_first = |first: &KeyField| {
         first.path == *path && matches!(first.kind, KeyKind::Ascending | KeyKind::Descending | KeyKind::Hashed)
     };

@@ -78,6 +78,7 @@ pub async fn choose(view: &View, collection: &Collection, query: &Query, ranking
         Some(Hint::Index(hint)) => {
             let position = hinted_index(collection, hint.value())?;
             match collection.indexes[position].special {
+                _ if collection.indexes[position].unindexed > 0 => None,
                 Some(_) => region_candidate(collection, position, conjuncts),
                 None => Some(candidate(collection, position, conjuncts, query)),
             }
@@ -109,7 +110,7 @@ async fn best(
     is_branch: bool,
 ) -> Result<Option<Candidate>> {
     let mut candidates = Vec::new();
-    for (position, index) in collection.indexes.iter().enumerate() {
+    for (position, index) in collection.indexes.iter().enumerate().filter(|(_, index)| index.unindexed == 0) {
         if index.special.is_some() {
             candidates.extend(region_candidate(collection, position, conjuncts));
             continue;

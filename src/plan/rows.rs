@@ -19,6 +19,7 @@ use crate::expr::Meta;
 use crate::query::Filter;
 use crate::sorter::Sorter;
 use crate::store::{KeyRange, Scan, View};
+use crate::value::DocBuf;
 
 pub struct Row<'a> {
     pub id: RecordId,
@@ -179,6 +180,17 @@ impl Rows {
         };
         self.each(view, &mut collect).await?;
         Ok(ids)
+    }
+
+    /// A copy of the first document.
+    pub async fn first(&mut self, view: &View) -> Result<Option<DocBuf>> {
+        let mut found = None;
+        let mut keep = |row: Row| {
+            found = Some(row.record.doc.to_buf());
+            Ok(Flow::Enough)
+        };
+        self.each(view, &mut keep).await?;
+        Ok(found)
     }
 
     /// How many rows there are. When the plan alone decides what matches, no document is read.

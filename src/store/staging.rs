@@ -33,6 +33,11 @@ impl Draft {
         self.reclaims = true;
     }
 
+    /// The database as it was before this draft.
+    pub fn original(&self) -> View {
+        View { state: self.base.clone(), ..self.view.clone() }
+    }
+
     /// Takes over the changes of `staged`, which stays usable in case this draft's commit is lost.
     /// Gives false, and changes nothing, if another commit has changed any tree but the one with the claim.
     pub fn adopt(&mut self, staged: &Draft) -> bool {

@@ -38,6 +38,7 @@ pub use object_id::ObjectIds;
 pub use path::{Part, Path};
 pub use timestamp::{Timestamps, timestamp_at};
 pub use types::{Type, Value};
+pub use validate::RawField;
 pub use wide::Rounding;
 pub use writer::{Writer, overlay};
 

@@ -1,8 +1,8 @@
 //! The check that bytes pass once, on the way in, and the limits on what may be stored.
 
 use super::document::{length_prefix, payload_len, split_cstring};
-use super::{Doc, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_DOCUMENT_DEPTH, Type};
-use crate::error::Result;
+use super::{Doc, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_DOCUMENT_DEPTH, Type, Writer};
+use crate::error::{Error, Result};
 use crate::{bail, error};
 
 enum Fault {
@@ -10,15 +10,21 @@ enum Fault {
     TooDeep,
 }
 
+impl Fault {
+    fn into_error(self) -> Error {
+        match self {
+            Fault::Malformed(what) => error!(InvalidBSON, "malformed BSON: {what}"),
+            Fault::TooDeep => error!(Overflow, "a command may be nested at most {MAX_COMMAND_DEPTH} levels deep"),
+        }
+    }
+}
+
 type Checked = std::result::Result<(), Fault>;
 
 impl<'a> Doc<'a> {
     /// Accepts only well-formed BSON that is at most [`MAX_COMMAND_DEPTH`] levels deep.
     pub fn checked(bytes: &'a [u8]) -> Result<Self> {
-        check_document(bytes, MAX_COMMAND_DEPTH).map(|()| Doc::trusted(bytes)).map_err(|fault| match fault {
-            Fault::Malformed(what) => error!(InvalidBSON, "malformed BSON: {what}"),
-            Fault::TooDeep => error!(Overflow, "a command may be nested at most {MAX_COMMAND_DEPTH} levels deep"),
-        })
+        check_document(bytes, MAX_COMMAND_DEPTH).map(|()| Doc::trusted(bytes)).map_err(Fault::into_error)
     }
 
     /// Refuses a document that is too large or too deep to store.
@@ -40,6 +46,33 @@ impl<'a> Doc<'a> {
     }
 }
 
+/// A field whose name and value have not been checked.
+pub struct RawField<'a> {
+    pub name: &'a [u8],
+    pub payload: &'a [u8],
+    /// With its type and name.
+    whole: &'a [u8],
+}
+
+impl RawField<'_> {
+    /// The fields of a document, so that one which is malformed need not cost the others.
+    pub fn all(bytes: &[u8]) -> Result<Vec<RawField<'_>>> {
+        let (mut rest, mut fields) = (fields_of(bytes).map_err(Fault::into_error)?, Vec::new());
+        while !rest.is_empty() {
+            let start = rest;
+            let (_, name, payload) = take_field(&mut rest).map_err(Fault::into_error)?;
+            fields.push(RawField { name, payload, whole: &start[..start.len() - rest.len()] });
+        }
+        Ok(fields)
+    }
+
+    /// Checks it, and adds it to `out`.
+    pub fn copy_to(&self, out: &mut Writer) -> Result<()> {
+        let alone = [&(self.whole.len() as u32 + 5).to_le_bytes(), self.whole, &[0]].concat();
+        Doc::checked(&alone).map(|field| _ = out.extend(field))
+    }
+}
+
 fn require(condition: bool, what: &'static str) -> Checked {
     if condition { Ok(()) } else { Err(Fault::Malformed(what)) }
 }
@@ -58,19 +91,31 @@ fn check_string(bytes: &[u8]) -> Checked {
     }
 }
 
+/// What lies between a document's length and its terminator.
+#[inline(always)]
+fn fields_of(bytes: &[u8]) -> std::result::Result<&[u8], Fault> {
+    match (bytes, length_prefix(bytes) == Some(bytes.len())) {
+        ([_, _, _, _, fields @ .., 0], true) => Ok(fields),
+        _ => Err(Fault::Malformed("a document does not end where its length says")),
+    }
+}
+
+/// The type, name and payload of the first of `fields`.
+#[inline(always)]
+fn take_field<'a>(fields: &mut &'a [u8]) -> std::result::Result<(Type, &'a [u8], &'a [u8]), Fault> {
+    let kind = fields.first().and_then(|tag| Type::from_tag(*tag)).ok_or(Fault::Malformed("unknown type"))?;
+    let (name, after_name) = split_cstring(&fields[1..]).ok_or(Fault::Malformed("a field name does not end"))?;
+    let split = payload_len(kind, after_name).and_then(|len| after_name.split_at_checked(len));
+    let payload;
+    (payload, *fields) = split.ok_or(Fault::Malformed("a value runs past the end of its document"))?;
+    Ok((kind, name, payload))
+}
+
 fn check_document(bytes: &[u8], levels: usize) -> Checked {
-    let levels = levels.checked_sub(1).ok_or(Fault::TooDeep)?;
-    let ([_, _, _, _, fields @ .., 0], true) = (bytes, length_prefix(bytes) == Some(bytes.len())) else {
-        return Err(Fault::Malformed("a document does not end where its length says"));
-    };
-    let mut rest = fields;
-    while let Some((&tag, after_tag)) = rest.split_first() {
-        let kind = Type::from_tag(tag).ok_or(Fault::Malformed("unknown type"))?;
-        let (name, after_name) = split_cstring(after_tag).ok_or(Fault::Malformed("a field name does not end"))?;
+    let (levels, mut rest) = (levels.checked_sub(1).ok_or(Fault::TooDeep)?, fields_of(bytes)?);
+    while !rest.is_empty() {
+        let (kind, name, payload) = take_field(&mut rest)?;
         check_text(name)?;
-        let split = payload_len(kind, after_name).and_then(|len| after_name.split_at_checked(len));
-        let (payload, after) = split.ok_or(Fault::Malformed("a value runs past the end of its document"))?;
-        rest = after;
         match kind {
             Type::String | Type::Code | Type::Symbol => check_string(payload)?,
             Type::Doc | Type::Array => check_document(payload, levels)?,

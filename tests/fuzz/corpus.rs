@@ -92,7 +92,8 @@ fn own_cases() -> Vec<Case> {
             doc! { "applyChunks": 1, "comment": [{}, chunks] },
             page(4, 2),
             doc! { "listSync": "rejected" },
-            doc! { "dismissRejected": [1] },
+            doc! { "dismissSync": [1] },
+            doc! { "sealOutbox": 1 },
             doc! { "syncState": 1 },
         ],
         vec![
@@ -102,7 +103,9 @@ fn own_cases() -> Vec<Case> {
             doc! { "closeStream": 5 },
             doc! { "claimMigration": 7, "from": 0, "millis": 1000 },
             doc! { "schemaVersion": 1, "codeVersion": 1 },
-            doc! { "finishMigration": 1, "migrationClaim": 7, "codeVersion": 1 },
+            doc! { "beginRehearsal": 1, "migrationClaim": 7, "codeVersion": 1 },
+            doc! { "endRehearsal": 1, "migrationClaim": 7 },
+            doc! { "reconcileMigration": 1, "migrationClaim": 7, "codeVersion": 1 },
             doc! { "insert": "c", "documents": [{}], "codeVersion": 1 },
         ],
         vec![

@@ -8,6 +8,7 @@ import { newId } from '../engine/transport.js';
 import { MongoInvalidArgumentError, MongoRuntimeError } from '../errors.js';
 import { storageError } from '../faults.js';
 import { isWorthRetrying, RELAXED, RENEW_EVERY_MS } from '../retry.js';
+import type { ClientSession } from '../session.js';
 import { type DeclaredCollection, fixedOptions, withDeclaredIndexes } from './declared.js';
 import { type Migrations, nextMigration, versionOf } from './versions.js';
 
@@ -33,6 +34,7 @@ export class Migrator {
   readonly version: number;
   /** Set by the handle when it has to hold a call back. */
   hasHeldCall = false;
+  private hasWarned = false;
   private readonly caller: Caller;
 
   constructor(
@@ -90,7 +92,35 @@ export class Migrator {
     return (await this.caller.run({ claimMigration: token, from, millis, writeConcern: RELAXED })).claimed;
   }
 
+  /** `src/command/sync/migration.rs` says what the steps around the migration do for synced collections. */
   private async apply(number: number, token: number, migration: Migrations[number]): Promise<void> {
+    if ((await this.caller.run({ syncState: 1 })).pending > 0) {
+      const rehearse = async (tx: Db, session: ClientSession) => {
+        if ((await tx.command({ beginRehearsal: 1 })).n > 0) await migration(tx);
+        await tx.command({ endRehearsal: 1 });
+        await session.abortTransaction();
+      };
+      // Without a rehearsal, unsent writes are only left unconverted. A fault that matters comes again in the real run.
+      await this.transact(number, token, rehearse).catch(() => {});
+    }
+    const { leftAlone } = await this.transact(number, token, async (tx) => {
+      await migration(tx);
+      return tx.command({ reconcileMigration: 1 });
+    });
+    if (leftAlone > 0 && !this.hasWarned) {
+      this.hasWarned = true;
+      console.warn(
+        `satcheldb: migration ${number} of '${this.name}' left synced documents as they were, because the server ` +
+          'owns their shape and records no version. Pass the same migrations to createSyncHandler.',
+      );
+    }
+  }
+
+  private async transact<T>(
+    number: number,
+    token: number,
+    work: (tx: Db, session: ClientSession) => Promise<T>,
+  ): Promise<T> {
     const stamp = { codeVersion: number, migrationClaim: token };
     let [running, quietSeconds] = [0, 0];
     const connection = sideConnection(this.name, (command, attachments) => {
@@ -102,7 +132,7 @@ export class Migrator {
     });
     let timer: ReturnType<typeof setInterval> | undefined;
     // The handle's calls wait for the migration, so one that awaits such a call would wait for ever.
-    const stalled = new Promise((_, reject) => {
+    const stalled = new Promise<never>((_, reject) => {
       this.hasHeldCall = false;
       timer = setInterval(() => {
         if (running > 0 || !this.hasHeldCall || ++quietSeconds < STALLED_SECONDS) return;
@@ -113,13 +143,12 @@ export class Migrator {
     });
     const caller = new Caller(connection, { ...this.settings, writeConcern: undefined });
     try {
-      await new Db(caller).withSession((session) =>
-        session.attempt(() => Promise.race([migration(new Db(caller.with({ session }))), stalled]), undefined, {
+      return await new Db(caller).withSession((session) =>
+        session.attempt(() => Promise.race([work(new Db(caller.with({ session })), session), stalled]), undefined, {
           ...stamp,
           implicitOptions: fixedOptions(this.declared),
         }),
       );
-      await this.caller.run({ finishMigration: 1, ...stamp });
     } finally {
       clearInterval(timer);
       await connection.close();

@@ -9,13 +9,15 @@ import { LiveQuery } from '../live/query.js';
 import { type Observer, Subscribable } from '../live/subscribable.js';
 import { Bell } from './bell.js';
 import { Endpoint, messageOf } from './endpoint.js';
+import { conflictFrom, entriesOf, rejectedFrom } from './kept.js';
 import { chunksOf, filesOf } from './protocol.js';
+import { Resolvers } from './resolve.js';
 import { Tabs } from './tabs.js';
 import { Talker } from './talker.js';
-import type { RejectedWrite, Report, StoredState, SyncOptions, SyncStatus } from './types.js';
+import type { Conflict, RejectedWrite, Report, StoredState, SyncOptions, SyncStatus } from './types.js';
 
 export type { Progress } from './protocol.js';
-export type { RejectedWrite, SyncOptions, SyncStatus } from './types.js';
+export type { Conflict, RejectedWrite, Resolver, SyncOptions, SyncStatus, Versions } from './types.js';
 
 /** From `flush()`: the server refused some of the writes that it waited for. */
 export class SyncRejectedError extends MongoError {
@@ -43,7 +45,7 @@ const plainCaller = (db: Db): Caller => new Caller(callerOf(db).connection).with
 export class Sync extends Subscribable<SyncStatus> {
   /** Resolves once the database has had a whole copy of the documents, so at once on later visits, even offline. */
   readonly firstSync: Promise<void>;
-  private current: SyncStatus = { state: 'syncing', pending: 0, rejected: 0, downloads: 0, denied: [] };
+  private current: SyncStatus = { state: 'syncing', pending: 0, rejected: 0, conflicts: 0, downloads: 0, denied: [] };
   private stored: StoredState | undefined;
   private report: Report = { isBusy: true, denied: [] };
   private talker: Talker | undefined;
@@ -51,6 +53,9 @@ export class Sync extends Subscribable<SyncStatus> {
   private readonly changed = new Bell();
   private readonly stopper = new AbortController();
   private readonly caller: Caller;
+  /** For the app's documents, whose binary values stay `Binary`. */
+  private readonly appCaller: Caller;
+  private readonly resolvers: Resolvers;
   private readonly tabs: Tabs;
   private readonly running: Promise<void>;
 
@@ -59,7 +64,7 @@ export class Sync extends Subscribable<SyncStatus> {
     options: SyncOptions,
   ) {
     super();
-    const { url, collections, headers, fetch, ...unknown } = options;
+    const { url, collections, headers, fetch, resolve = {}, ...unknown } = options;
     refuseOptions(unknown, 'sync()');
     if (!(url instanceof URL)) requireName(url, 'url');
     if (headers !== undefined && typeof headers !== 'function') {
@@ -69,6 +74,8 @@ export class Sync extends Subscribable<SyncStatus> {
     if (names.length === 0) throw new MongoInvalidArgumentError('sync() needs the names of some collections');
     const endpoint = new Endpoint({ url, collections, headers, fetch });
     this.caller = plainCaller(db);
+    this.appCaller = new Caller(this.caller.connection);
+    this.resolvers = new Resolvers(this.appCaller, resolve);
     this.tabs = new Tabs({
       talk: (signal) => {
         this.talker = new Talker(
@@ -117,6 +124,7 @@ export class Sync extends Subscribable<SyncStatus> {
       const unsubscribe = states.subscribe((state) => {
         this.update(state, this.report);
         this.talker?.notice(state);
+        if (state.conflicts > 0) this.resolvers.run().catch(fail);
         // The browser has cleared the database.
         if (!state.client) this.switchOn(collections).catch(fail);
       }, fail);
@@ -147,7 +155,7 @@ export class Sync extends Subscribable<SyncStatus> {
 
   private update(stored: StoredState | undefined, report: Report): void {
     [this.stored, this.report] = [stored, report];
-    const { pending = 0, rejected = 0, downloads = 0 } = stored ?? {};
+    const { pending = 0, rejected = 0, conflicts = 0, downloads = 0 } = stored ?? {};
     const { isBusy, denied, progress, trouble, error } = report;
     const working = isBusy || pending + downloads > 0 || !stored?.isComplete ? 'syncing' : 'idle';
     const state = this.stopper.signal.aborted ? 'stopped' : (trouble ?? working);
@@ -155,6 +163,7 @@ export class Sync extends Subscribable<SyncStatus> {
       state,
       pending,
       rejected,
+      conflicts,
       downloads,
       denied,
       ...(progress && { progress }),
@@ -192,35 +201,44 @@ export class Sync extends Subscribable<SyncStatus> {
     return () => void this.listeners.delete(listener);
   }
 
-  /** Resolves when the server has every write made so far, however long that takes. Rejects if it refuses one. */
+  /**
+   * Resolves when the server has every write made so far, and the merges that they lead to, however long that takes.
+   * Rejects if it refuses one.
+   */
   async flush(): Promise<void> {
     const { confirmed, pending } = await this.caller.run({ syncState: 1 });
     if (pending === 0) return;
-    this.retry();
-    await this.until((state) => state.confirmed >= confirmed + pending);
-    const refused = (await this.kept()).filter(({ seq }) => seq > confirmed && seq <= confirmed + pending);
-    if (refused.length > 0) throw new SyncRejectedError(refused.map(rejectedFrom));
-  }
-
-  private async kept(): Promise<Document[]> {
-    const caller = new Caller(this.caller.connection);
-    const kept = [];
-    for (let page = await caller.run({ listSync: 'rejected' }); page.entries;) {
-      kept.push(...page.entries);
-      page = await caller.run({ listSync: 'rejected', from: page.next });
+    let [last, merges] = [0, 0];
+    do {
+      merges = this.resolvers.merges;
+      const sealed = await this.caller.run({ sealOutbox: 1 });
+      last = sealed.confirmed + sealed.pending;
+      this.retry();
+      await this.until((state) => state.confirmed >= last);
+      await this.resolvers.run();
+    } while (this.resolvers.merges !== merges);
+    const refused = [];
+    for await (const entry of entriesOf(this.appCaller, 'rejected')) {
+      if (entry.lastSeq > confirmed && entry.seq <= last) refused.push(rejectedFrom(entry));
     }
-    return kept;
+    if (refused.length > 0) throw new SyncRejectedError(refused);
   }
 
-  /** The writes that the server refused, oldest first. They have been undone, and are kept until dismissed. */
-  async rejected(): Promise<RejectedWrite[]> {
-    return (await this.kept()).map(rejectedFrom);
+  /** What the server refused, oldest first. It has been undone, and is kept until dismissed. */
+  rejected(): Promise<RejectedWrite[]> {
+    return Array.fromAsync(entriesOf(this.appCaller, 'rejected'), rejectedFrom);
   }
 
-  /** Forgets the rejected writes with these ids, or all of them. */
+  /** Where this device overwrote a change that it had not seen, oldest first. They are kept until dismissed. */
+  conflicts(): Promise<Conflict[]> {
+    return Array.fromAsync(entriesOf(this.appCaller, 'conflicts'), conflictFrom);
+  }
+
+  /** Forgets the rejections and conflicts with these ids, or all of them. */
   async dismiss(ids?: readonly number[]): Promise<void> {
     if (ids !== undefined) requireArray(ids, 'ids');
-    await this.caller.run({ dismissRejected: ids ?? (await this.kept()).map(({ number }) => number) });
+    const chosen = ids ?? [...(await this.rejected()), ...(await this.conflicts())].map(({ id }) => id);
+    await this.caller.run({ dismissSync: chosen });
   }
 
   /** Tries now instead of after the back-off, for example when the user has signed in again. */
@@ -234,22 +252,6 @@ export class Sync extends Subscribable<SyncStatus> {
     this.update(this.stored, this.report);
     await this.running;
   }
-}
-
-function rejectedFrom({
-  number,
-  at,
-  c,
-  id,
-  code,
-  message,
-  seq,
-  stamp,
-  span,
-  adopt,
-  ...write
-}: Document): RejectedWrite {
-  return { id: number, at, collection: c, documentId: id, write, code, message };
 }
 
 /** Starts syncing. Call it in every tab: one of them talks to the server, and another takes over when it closes. */

@@ -10,6 +10,31 @@ export interface SyncOptions {
   headers?: (context: { refresh: boolean }) => HeadersInit | Promise<HeadersInit>;
   /** In place of the global `fetch`, for example to send cookies to another origin. */
   fetch?: (url: string | URL, init: RequestInit) => Promise<Response>;
+  /** By collection: merges a conflict, in place of listing it. */
+  resolve?: Record<string, Resolver>;
+}
+
+/** The three versions of a conflict. Null stands for no document. */
+export interface Versions {
+  /** What this device saw when it wrote. */
+  base: Document | null;
+  mine: Document | null;
+  /** What the server had instead. */
+  theirs: Document;
+}
+
+/**
+ * Gives the merged document, null to delete it, or undefined to leave the conflict listed. Here `mine` is the document
+ * as it now stands, so it has the other side's changes that this device did not overwrite.
+ */
+export type Resolver = (versions: Versions) => Document | null | undefined | Promise<Document | null | undefined>;
+
+export interface Conflict extends Versions {
+  /** For `dismiss`. */
+  id: number;
+  at: Date;
+  collection: string;
+  documentId: unknown;
 }
 
 export interface SyncStatus {
@@ -18,6 +43,8 @@ export interface SyncStatus {
   readonly pending: number;
   /** Rejected writes that have not been dismissed. */
   readonly rejected: number;
+  /** Conflicts that have been neither dismissed nor merged. */
+  readonly conflicts: number;
   /** Files whose contents are still to come. */
   readonly downloads: number;
   /** Collections that the server lets this user neither read nor write. */
@@ -34,8 +61,10 @@ export interface RejectedWrite {
   at: Date;
   collection: string;
   documentId: unknown;
-  /** `received` is a document from the server that a local index could not hold. */
+  /** The first write that was rejected. `received` is a document from the server that cannot be stored. */
   write: { insert?: Document; update?: Document; replace?: Document; delete?: true; received?: Document } & Document;
+  /** This device's whole version, after the last. Null if it had deleted the document. */
+  document: Document | null;
   /** MongoDB's code for the error. */
   code: number;
   message: string;
@@ -58,6 +87,7 @@ export interface StoredState {
   confirmed: number;
   pending: number;
   rejected: number;
+  conflicts: number;
   downloads: number;
 }
 

@@ -3,21 +3,45 @@
 //! Every tab adds to it in the same commit as the data. A document with such writes also has a base: the version that
 //! the server last confirmed. What the app reads is always that base with the writes replayed on it.
 
-mod operators;
+mod guard;
+mod intent;
+mod merge;
+mod replay;
 
-pub use operators::{intent, replay};
+pub(super) use intent::describe;
+pub use intent::{Intent, is_sliced};
+pub use merge::{merge, seal, seal_all};
+pub use replay::replay;
 
-use super::history::Change;
-use super::{BASES, OUTBOX};
+use std::ops::Range;
+
+use super::{BASES, OUTBOX, Record, RecordId, SYNC_STATE};
 use crate::bail;
-use crate::context::Context;
 use crate::error::Result;
-use crate::store::{Draft, Scan, View};
+use crate::store::{Draft, KeyRange, Scan, TreeId, View};
 use crate::value::{Collation, Doc, DocBuf, Value, Writer, key};
 
 /// A transaction goes to the server in one request, and there becomes one transaction again.
 const MAX_TRANSACTION_WRITES: u64 = 5000;
 const MAX_TRANSACTION_BYTES: u64 = 40 << 20;
+
+/// What the tree of sync's state may hold about one document.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Note {
+    /// A file that the server rejected, and so has no chunks of: `{ c, tree, records }`, where they are here.
+    RejectedFile = b'f',
+    /// The number of its last write, while a later one may be merged with that.
+    Mergeable = b'm',
+    /// The number of the rejection that stands for a server's document which cannot be stored.
+    Unreadable = b'r',
+}
+
+impl Note {
+    pub fn key(self, document_key: &[u8]) -> Vec<u8> {
+        [&[self as u8], document_key].concat()
+    }
+}
 
 /// The number of the newest write.
 pub fn latest(view: &View) -> u64 {
@@ -50,6 +74,47 @@ pub fn document_key(collection: &str, id: Value) -> Vec<u8> {
     [collection.into(), id].map(|part| key::of(part, Collation::BINARY)).concat()
 }
 
+/// The collection and id that an entry of sync's trees is about.
+pub fn subject(entry: Doc<'_>) -> (&str, Value<'_>) {
+    (entry.get("c").and_then(|name| name.as_str()).unwrap_or_default(), entry.get("id").unwrap_or(Value::Null))
+}
+
+/// By this the server tells whether a document is still the one that a write was made on.
+pub fn digest(doc: Doc) -> i64 {
+    (doc.bytes().len() as i64) << 32 | i64::from(crc32fast::hash(doc.bytes()))
+}
+
+/// The keys that are a document's key and then one of these numbers.
+pub fn numbered(key: &[u8], numbers: Range<u64>) -> KeyRange {
+    let [start, end] = [numbers.start, numbers.end].map(|number| [key, &number.to_be_bytes()].concat());
+    KeyRange { start, end: Some(end) }
+}
+
+/// Which of these numbers are those of a document's writes.
+pub async fn pending(view: &View, key: &[u8], among: Range<u64>) -> Result<Vec<u64>> {
+    let (mut scan, mut numbers) = (Scan::new(BASES, numbered(key, among), false), Vec::new());
+    while let Some(run) = scan.next(view).await? {
+        numbers.extend(run.entries().map(|(entry, _)| number_ending(entry)));
+        view.pace(run.len()).await?;
+    }
+    Ok(numbers)
+}
+
+/// Gives a write another meaning. It keeps its document, its stamp and its transaction.
+pub async fn rewrite(draft: &mut Draft, number: u64, write: Doc<'_>, details: &dyn Fn(&mut Writer)) -> Result<()> {
+    let mut entry = Writer::new();
+    ["c", "id", "stamp", "span"].iter().filter_map(|name| write.element(name)).for_each(|it| _ = entry.element(it));
+    details(&mut entry);
+    draft.put(OUTBOX, &number.to_be_bytes(), entry.finish().as_doc().bytes()).await
+}
+
+/// Adds a field to a write, unless it has one of that name.
+pub async fn annotate(draft: &mut Draft, number: u64, name: &str, value: Value<'_>) -> Result<()> {
+    let Some(write) = entry(draft, number).await?.filter(|it| it.as_doc().get(name).is_none()) else { return Ok(()) };
+    let write = DocBuf::build(|longer| _ = longer.extend(write.as_doc()).field(name, value));
+    draft.put(OUTBOX, &number.to_be_bytes(), write.as_doc().bytes()).await
+}
+
 /// Adds a write that has no document to rebase.
 pub async fn append(draft: &mut Draft, collection: &str, id: Value<'_>, details: &dyn Fn(&mut Writer)) -> Result<u64> {
     // A copy of this database would use the same numbers, but not the same stamps.
@@ -66,27 +131,40 @@ pub async fn add(
     id: Value<'_>,
     old: Option<Doc<'_>>,
     details: &dyn Fn(&mut Writer),
-) -> Result<()> {
+) -> Result<u64> {
     let (number, mut key) = (append(draft, collection, id, details).await?, document_key(collection, id));
     if draft.get(BASES, &key).await?.is_none() {
         draft.put(BASES, &key, old.map_or(&[], Doc::bytes)).await?;
     }
     key.extend(number.to_be_bytes());
-    draft.put(BASES, &key, &[]).await
+    draft.put(BASES, &key, &[]).await.map(|()| number)
 }
 
-/// What the server is to do for `change`. Operators are sent only if replaying them gives the very same document.
-pub(super) fn describe(change: Change, intent: Option<Doc>, context: &Context, out: &mut Writer) {
-    match (change, intent) {
-        (Change::Insert(new), _) => out.field("insert", new).extend(intent.unwrap_or(Doc::EMPTY)),
-        (Change::Update { old, new }, Some(intent))
-            if replay(intent, Some(old), context).is_some_and(|it| it.as_doc().bytes() == new.bytes()) =>
-        {
-            out.extend(intent)
-        }
-        (Change::Update { old, new } | Change::Replace { old, new }, _) => out.field("replace", new).field("base", old),
-        (Change::Delete(_), _) => out.field("delete", true),
+/// Adds the insert of a document that the server may have already, which is then no conflict.
+pub async fn adopt(draft: &mut Draft, collection: &str, tree: TreeId, record: Record<'_>) -> Result<u64> {
+    let whole = record.assembled(draft, tree).await?;
+    let doc = whole.as_ref().map_or(record.doc, DocBuf::as_doc);
+    let details = |write: &mut Writer| _ = write.field("insert", doc).field("adopt", true);
+    let number = add(draft, collection, doc.get("_id").unwrap_or(Value::Null), None, &details).await?;
+    draft.pace(4 + doc.bytes().len() / 512).await.map(|()| number)
+}
+
+/// Before a rejected file is inserted again: adds its chunks again, which the server has thrown away.
+pub(super) async fn resend_chunks(draft: &mut Draft, files: &str, id: Value<'_>) -> Result<()> {
+    let key = Note::RejectedFile.key(&document_key(files, id));
+    let Some(note) = draft.get(SYNC_STATE, &key).await?.map(|it| Doc::trusted(it.value()).to_buf()) else {
+        return Ok(());
     };
+    let note = note.as_doc();
+    if let (Some(Value::Int64(tree)), Some(Value::Binary { bytes, .. })) = (note.get("tree"), note.get("records")) {
+        let tree = TreeId(tree as u32);
+        for record in bytes.chunks(RecordId::LEN) {
+            if let Some(chunk) = draft.get(tree, record).await? {
+                adopt(draft, subject(note).0, tree, Record::read(chunk.value())).await?;
+            }
+        }
+    }
+    draft.delete(SYNC_STATE, &key).await.map(drop)
 }
 
 /// Where the outbox ended when a transaction began to commit.
@@ -106,8 +184,10 @@ impl Mark {
         if span > MAX_TRANSACTION_WRITES || draft.bytes(OUTBOX) - self.bytes > MAX_TRANSACTION_BYTES {
             bail!(TransactionTooLargeForCache, "a transaction may make 5,000 synced writes, of 40 MB in all; split it");
         }
-        let Some(entry) = entry(draft, first).await? else { return Ok(()) };
-        let entry = DocBuf::build(|joined| _ = joined.extend(entry.as_doc()).field("span", span));
-        draft.put(OUTBOX, &first.to_be_bytes(), entry.as_doc().bytes()).await
+        match span {
+            0 => Ok(()),
+            1 => merge(draft, first, false).await,
+            _ => annotate(draft, first, "span", span.into()).await,
+        }
     }
 }

@@ -9,6 +9,8 @@ mod upload;
 pub use download::read_file;
 pub use upload::{abort_upload, delete_abandoned, next_abandonment, put_part};
 
+use std::rc::Rc;
+
 use super::call::{Call, where_equal};
 use super::statements::find_targets;
 use crate::catalog::outbox;
@@ -43,6 +45,7 @@ async fn delete_where(call: &Call<'_>, draft: &mut Draft, name: &str, field: &st
         writer.is_sent = false;
         outbox::append(writer.draft, name, value, &|write| _ = write.field("discard", true)).await?;
     }
+    writer.intent = Some(Rc::new(outbox::Intent::plain_delete()));
     for id in &targets {
         writer.delete(*id).await?;
     }

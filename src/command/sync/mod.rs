@@ -2,14 +2,26 @@
 //!
 //! Any number of tabs may run these at once. A page of changes applies only to the state that it was asked for.
 
+mod confirm;
+mod conflict;
+mod files;
+mod kept;
+mod migration;
+mod pending;
 mod pull;
 mod replica;
+mod reply;
 
+pub use kept::dismiss;
+pub use migration::{Rehearsal, begin_rehearsal, end_rehearsal, reconcile_migration};
 pub use pull::{apply_chunks, apply_page};
 
 use super::call::Call;
 use crate::bail;
-use crate::catalog::{Collection, DOWNLOADS, OUTBOX, REJECTED, Record, SYNC_STATE, check_writable_name, outbox};
+use crate::catalog::outbox::{self, Note};
+use crate::catalog::{
+    CONFLICTS, Collection, DOWNLOADS, OUTBOX, REJECTED, Record, STALE, SYNC_STATE, Schema, check_writable_name,
+};
 use crate::error::Result;
 use crate::store::{Draft, KeyRange, Scan, View};
 use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, key, overlay};
@@ -34,6 +46,11 @@ async fn change_state(draft: &mut Draft, changes: &[(&str, Value<'_>)]) -> Resul
 }
 
 /// Makes the next pull bring every document again.
+pub async fn forget_checkpoint(draft: &mut Draft) -> Result<()> {
+    change_state(draft, &[("checkpoint", Value::Null)]).await
+}
+
+/// [`forget_checkpoint`] for a copy that may lack documents until then.
 pub async fn ask_for_snapshot(draft: &mut Draft) -> Result<()> {
     change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await
 }
@@ -64,15 +81,13 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         let mut scan = Scan::all(collection.tree);
         while is_synced && let Some(run) = scan.next(draft).await? {
             for (_, bytes) in run.entries() {
-                let record = Record::read(bytes);
-                let whole = record.assembled(draft, collection.tree).await?;
-                let doc = whole.as_ref().map_or(record.doc, DocBuf::as_doc);
-                let details = |write: &mut Writer| _ = write.field("insert", doc).field("adopt", true);
-                outbox::add(draft, name, replica::id_of(doc), None, &details).await?;
-                draft.pace(4 + doc.bytes().len() / 512).await?;
+                outbox::adopt(draft, name, collection.tree, Record::read(bytes)).await?;
             }
         }
-        draft.clear(DOWNLOADS, KeyRange::starting_with(&key::of(name.into(), Collation::BINARY))).await?;
+        let prefix = key::of(name.into(), Collation::BINARY);
+        for (tree, prefix) in [(DOWNLOADS, &prefix), (STALE, &prefix), (SYNC_STATE, &Note::RejectedFile.key(&prefix))] {
+            draft.clear(tree, KeyRange::starting_with(prefix)).await?;
+        }
         ask_for_snapshot(draft).await?;
     }
     Ok(Writer::new())
@@ -86,7 +101,9 @@ pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
         reply.field("engine", format!("{:x}", call.engine.id).as_str());
     }
     reply.field("confirmed", confirmed).field("pending", outbox::latest(view).saturating_sub(confirmed));
-    reply.field("rejected", view.count(REJECTED)).field("downloads", view.count(DOWNLOADS)).begin_array("collections");
+    reply.field("rejected", view.count(REJECTED)).field("conflicts", view.count(CONFLICTS));
+    reply.field("downloads", view.count(DOWNLOADS)).field("schemaVersion", Schema::of(view).await?.version);
+    reply.begin_array("collections");
     for collection in call.engine.catalog.all(view).await?.iter().filter(|collection| collection.is_synced) {
         reply.item(collection.name.as_str());
     }
@@ -95,13 +112,14 @@ pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
 }
 
 /// The next writes after the server's counter, as BSON documents end to end. No transaction is cut in two.
-pub async fn read_outbox(call: &Call<'_>, view: &View) -> Result<Writer> {
-    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(view).await?);
+/// It is a write because they must no longer be merged, even after a crash.
+pub async fn read_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(draft).await?);
     let (after, mut writes) = (counter.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
     let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
-    let is_own = is_own_write(view, counter).await?;
-    while is_own && last < outbox::latest(view) {
-        let entry = outbox::entry_or_blank(view, last + 1).await?;
+    let is_own = is_own_write(draft, counter).await?;
+    while is_own && last < outbox::latest(draft) {
+        let entry = outbox::entry_or_blank(draft, last + 1).await?;
         if left == 0 {
             left = Fields::new(entry.as_doc(), "a write").count("span")?.unwrap_or(1).max(1);
         }
@@ -112,19 +130,30 @@ pub async fn read_outbox(call: &Call<'_>, view: &View) -> Result<Writer> {
         } else if left == 0 {
             whole_bytes = writes.len();
         }
-        view.pace(1).await?;
+        let (name, id) = outbox::subject(entry.as_doc());
+        outbox::seal(draft, &outbox::document_key(name, id), last).await?;
+        draft.pace(2).await?;
     }
     let mut reply = Writer::new();
-    reply.field("after", after).field("confirmed", confirmed);
+    reply.field("after", after).field("confirmed", confirmed).field("schemaVersion", Schema::of(draft).await?.version);
     reply.field("writes", Value::Binary { subtype: 0, bytes: &writes[..whole_bytes] });
     Ok(reply)
 }
 
-/// Some of the `"rejected"` writes or the `"downloads"`, from a key on, with the key to go on from.
+/// For `flush()`: keeps the work of every write under its own number, and gives the state.
+pub async fn seal_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
+    outbox::seal_all(draft).await?;
+    state(call, draft).await
+}
+
+/// Some of the `"rejected"` writes, the `"conflicts"` or the `"downloads"`, from a key on, with the key to go on from.
 pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
     let fields = call.allow(&["from"])?;
-    let tree =
-        if fields.word(call.name, &["rejected", "downloads"])? == Some("rejected") { REJECTED } else { DOWNLOADS };
+    let tree = match fields.word(call.name, &["rejected", "conflicts", "downloads"])? {
+        Some("rejected") => REJECTED,
+        Some("conflicts") => CONFLICTS,
+        _ => DOWNLOADS,
+    };
     let start = if let Some(Value::Binary { bytes, .. }) = fields.get("from") { bytes.to_vec() } else { Vec::new() };
     let mut reply = Writer::new();
     if let Some(run) = Scan::new(tree, KeyRange { start, end: None }, false).next(view).await? {
@@ -134,14 +163,4 @@ pub async fn list(call: &Call<'_>, view: &View) -> Result<Writer> {
         reply.end();
     }
     Ok(reply)
-}
-
-/// Forgets the rejected writes with these numbers.
-pub async fn dismiss(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    for number in call.allow(&[])?.need(call.name, Fields::array)?.values() {
-        let number = number.as_number().and_then(|number| number.to_exact_i64()).unwrap_or(0);
-        draft.delete(REJECTED, &number.to_be_bytes()).await?;
-        draft.pace(1).await?;
-    }
-    Ok(Writer::new())
 }

@@ -3,36 +3,26 @@
 //! The server reads a page's documents and this client's counter at one time, so the documents include exactly the
 //! writes up to that counter. Those leave the outbox first, and the rest are replayed on what has come.
 
-use rustc_hash::FxHashSet;
-
-use super::replica::{Replica, id_of, keep_rejected, subject};
+use super::confirm::{Theirs, Verdicts, confirm};
+use super::kept;
+use super::replica::{Replica, id_of};
+use super::reply::{Section, attached};
 use super::{change_state, is_own_write, stored_state};
-use crate::bail;
-use crate::catalog::{DOWNLOADS, OUTBOX, Record, STALE, SYNC_STATE, outbox};
+use crate::catalog::outbox::{self, subject};
+use crate::catalog::{BASES, DOWNLOADS, OUTBOX, REJECTED, Record, STALE, SYNC_STATE, Schema, set_server_time};
 use crate::command::call::Call;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::store::{Draft, Scan};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer};
-
-/// The command's attachment: a reply of the server.
-async fn attached(call: &Call<'_>) -> Result<Vec<u8>> {
-    let [reply] = call.attachments else { bail!(BadValue, "{} needs one attachment", call.name) };
-    reply.read().await
-}
-
-/// Takes the first of some documents that lie end to end.
-fn take<'a>(bytes: &mut &'a [u8]) -> Result<Fields<'a>> {
-    let len = bytes.first_chunk().map_or(0, |len| u32::from_le_bytes(*len) as usize);
-    let doc;
-    (doc, *bytes) = bytes.split_at(len.min(bytes.len()));
-    Ok(Fields::new(Doc::checked(doc)?, "the server's reply"))
-}
 
 pub async fn apply_page(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (version, page, mut reply) = (call.allow(&[])?.count(call.name)?, attached(call).await?, Writer::new());
     let mut rest = &page[..];
-    let header = take(&mut rest)?;
-    if version != Some(draft.sequence(SYNC_STATE)) {
+    let header = Section::take(&mut rest)?;
+    let (header, own_version) = (header.fields(), Schema::of(draft).await?.version);
+    let server_version = header.integer("schemaVersion")?;
+    // Another page has been applied, or a migration has run, since this one was asked for.
+    if version != Some(draft.sequence(SYNC_STATE)) || server_version.is_some_and(|version| version != own_version) {
         return Ok(reply);
     } else if !is_own_write(draft, header).await? {
         // This database is a copy, or was restored from one. Under the old id its writes would pass for repeats.
@@ -41,67 +31,56 @@ pub async fn apply_page(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if header.flag("begins")? {
         mark_stale(call, draft).await?;
     }
-    confirm(call, draft, header).await?;
+    let (mut verdicts, mut changes) = (Verdicts::parse(header)?, Vec::new());
     while !rest.is_empty() {
-        let section = take(&mut rest)?;
-        let Some(mut replica) = Replica::open(call, draft, section.need("c", Fields::string)?).await? else { continue };
-        for id in section.array("removed")?.unwrap_or(Doc::EMPTY).values() {
-            replica.receive(id, None).await?;
-        }
-        for doc in section.docs("docs")?.unwrap_or_default() {
-            replica.receive(id_of(doc), Some(doc)).await?;
-        }
-        replica.close().await?;
+        let section = Section::take(&mut rest)?;
+        let fields = section.fields();
+        let Some(first) = fields.count("theirs")? else {
+            changes.push(section);
+            continue;
+        };
+        let doc = section.docs.first().map(|doc| doc.to_buf()).or(section.unreadable.first().map(|it| it.0.clone()));
+        let (last, schema_version) = (fields.need("last", Fields::count)?, fields.integer("schemaVersion")?);
+        verdicts.overwritten.insert(first, Theirs { doc, last, schema_version });
+    }
+    confirm(call, draft, verdicts).await?;
+    for section in changes {
+        receive(call, draft, &section).await?;
     }
     let ends = header.flag("ends")?;
     if ends {
         remove_stale(call, draft).await?;
     }
+    if let Some(Value::Date(now)) = header.get("now") {
+        set_server_time(draft, now).await?;
+        for collection in call.engine.catalog.all(draft).await?.iter().filter(|it| it.is_synced) {
+            call.arm_expiry(draft, collection).await?;
+        }
+    }
     let is_complete = ends || Fields::new(stored_state(draft).await?.as_doc(), "sync").flag("isComplete")?;
-    let (checkpoint, user) = (header.need("checkpoint", Fields::any)?, header.need("user", Fields::any)?);
-    change_state(draft, &[("checkpoint", checkpoint), ("user", user), ("isComplete", is_complete.into())]).await?;
+    let state = [
+        ("checkpoint", header.need("checkpoint", Fields::any)?),
+        ("user", header.need("user", Fields::any)?),
+        ("isComplete", is_complete.into()),
+        ("serverVersion", server_version.map_or(Value::Null, Value::Int64)),
+    ];
+    change_state(draft, &state).await?;
     reply.field("applied", true);
     Ok(reply)
 }
 
-/// Takes the writes up to the counter out of the outbox, and undoes those that were rejected.
-async fn confirm(call: &Call<'_>, draft: &mut Draft, header: Fields<'_>) -> Result<()> {
-    let outcomes = header.docs("outcomes")?.unwrap_or_default();
-    let (mut outcomes, mut undone, mut undone_keys) = (&outcomes[..], Vec::new(), FxHashSet::default());
-    let bound = |outcome: &Doc, name| Fields::new(*outcome, "an outcome").need(name, Fields::count);
-    for number in outbox::confirmed(draft).await? + 1..=header.count("seq")?.unwrap_or(0) {
-        let write = outbox::entry_or_blank(draft, number).await?;
-        draft.delete(OUTBOX, &number.to_be_bytes()).await?;
-        while let [passed, later @ ..] = outcomes
-            && bound(passed, "last")? < number
-        {
-            outcomes = later;
-        }
-        let outcome = outcomes.first().filter(|outcome| bound(outcome, "first").is_ok_and(|first| first <= number));
-        let reason = outcome.and_then(|outcome| outcome.get("reason")?.as_doc());
-        let (name, id) = subject(write.as_doc());
-        let key = outbox::document_key(name, id);
-        if let Some(reason) = reason {
-            keep_rejected(draft, &|kept| _ = kept.extend(write.as_doc()).extend(reason).field("seq", number)).await?;
-            if undone_keys.insert(key.clone()) {
-                undone.push(write.clone());
-            }
-        }
-        if let Some(mut replica) = Replica::open(call, draft, name).await? {
-            let accepted = reason.is_none().then_some(write.as_doc());
-            replica.advance_base(&key, number, accepted, undone_keys.contains(&key)).await?;
-            // The server took an insert that this user may not read.
-            if outcome.is_some() && reason.is_none() {
-                replica.receive(id, None).await?;
-            }
-        }
+/// `{ c, removed, docs }`.
+async fn receive(call: &Call<'_>, draft: &mut Draft, section: &Section<'_>) -> Result<()> {
+    let fields = section.fields();
+    let Some(mut replica) = Replica::open(call, draft, fields.need("c", Fields::string)?).await? else { return Ok(()) };
+    for id in fields.array("removed")?.unwrap_or(Doc::EMPTY).values() {
+        replica.receive(id, None).await?;
     }
-    for write in undone {
-        let (name, id) = subject(write.as_doc());
-        let Some(mut replica) = Replica::open(call, draft, name).await? else { continue };
-        replica.is_undoing = true;
-        replica.rebase(id).await?;
-        replica.close().await?;
+    for doc in &section.docs {
+        replica.receive(id_of(*doc), Some(*doc)).await?;
+    }
+    for (stand_in, error) in &section.unreadable {
+        replica.receive_unreadable(stand_in.as_doc(), error).await?;
     }
     Ok(())
 }
@@ -115,10 +94,11 @@ async fn mark_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
         while let Some(run) = scan.next(draft).await? {
             for doc in run.entries().map(|(_, bytes)| Record::read(bytes).doc) {
                 let (name, id) = collection.map_or_else(|| subject(doc), |name| (name, id_of(doc)));
+                let key = outbox::document_key(name, id);
                 // Chunks come and go with their file.
-                if !name.ends_with(".chunks") {
+                if !name.ends_with(".chunks") && !draft.has_prefix(STALE, &key).await? {
                     let mark = DocBuf::build(|mark| _ = mark.field("c", name).field("id", id));
-                    draft.put(STALE, &outbox::document_key(name, id), mark.as_doc().bytes()).await?;
+                    draft.put(STALE, &key, mark.as_doc().bytes()).await?;
                 }
                 draft.pace(2).await?;
             }
@@ -133,6 +113,9 @@ async fn remove_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
         for (key, mark) in run.entries() {
             let (name, id) = subject(Doc::trusted(mark));
             if let Some(mut replica) = Replica::open(call, draft, name).await? {
+                if Doc::trusted(mark).get("isMade").is_some() {
+                    keep_made(&mut replica, id).await?;
+                }
                 replica.receive(id, None).await?;
             }
             draft.delete(STALE, key).await?;
@@ -142,17 +125,32 @@ async fn remove_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// A migration made this document here, but not on the server. It may hold data that only this device had.
+async fn keep_made(replica: &mut Replica<'_>, id: Value<'_>) -> Result<()> {
+    // One that the app has written to since is listed when the server rejects those writes.
+    let is_pending = replica.writer.draft.has_prefix(BASES, &replica.key(id)).await?;
+    let Some((_, made)) = replica.find(id).await?.filter(|_| !is_pending) else { return Ok(()) };
+    let details = |entry: &mut Writer| {
+        entry.field("c", replica.writer.collection.name.as_str()).field("id", id).field("insert", made.doc.as_doc());
+        entry.field("document", made.doc.as_doc()).field("code", Code::WriteConflict.number());
+        entry.field("message", "a migration made this document on the device, and the server does not have it");
+    };
+    kept::add(replica.writer.draft, REJECTED, &details).await?;
+    if replica.holds_files() { replica.note_rejected_file(id).await } else { Ok(()) }
+}
+
 /// Stores chunks of files that are being downloaded. A file appears with its last.
 pub async fn apply_chunks(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     call.allow(&[])?;
     let reply = attached(call).await?;
     let (mut rest, edits_before) = (&reply[..], draft.edits());
-    take(&mut rest)?;
+    Section::take(&mut rest)?;
     while !rest.is_empty() {
-        let section = take(&mut rest)?;
-        let Some(mut files) = Replica::open(call, draft, section.need("c", Fields::string)?).await? else { continue };
-        files.receive_chunks(section).await?;
-        files.close().await?;
+        let section = Section::take(&mut rest)?;
+        let name = section.fields().need("c", Fields::string)?;
+        let Some(mut files) = Replica::open(call, draft, name).await? else { continue };
+        files.receive_chunks(section.fields(), &section.docs).await?;
+        files.arm_expiry().await?;
     }
     let mut reply = Writer::new();
     reply.field("applied", draft.edits() != edits_before);

@@ -75,6 +75,7 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
                     };
                     check_unchanged(&saw.name, Some(saw), now.as_deref(), is_own(saw))?;
                     let mut writer = call.writer(draft, now.ok_or_else(not_open)?).await?;
+                    writer.is_merged = false;
                     for written in written {
                         apply_written(call, &mut writer, written).await?;
                     }

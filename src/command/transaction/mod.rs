@@ -337,7 +337,7 @@ async fn named_collections(call: &Call<'_>, view: &View) -> Result<Vec<String>> 
             [call.name, "to"].into_iter().filter_map(local).collect()
         }
         "drop" | "collMod" | "dropIndexes" => vec![call.target()?.into()],
-        "create" | "createIndexes" | "reIndex" | "putFilePart" | "abortUpload" => Vec::new(),
+        "create" | "createIndexes" | "reIndex" | "putFilePart" | "abortUpload" | "dismissSync" => Vec::new(),
         other => return Err(not_allowed(other)),
     })
 }

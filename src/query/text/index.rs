@@ -180,7 +180,7 @@ impl TextIndex {
         for field in &self.leading.fields {
             field.write(self.leading_value(doc, &field.path)?, Collation::BINARY, &mut prefix);
         }
-        for (token, [text_score, search_score]) in self.scores(doc)? {
+        for (token, [text_score, search_score]) in self.scores(doc) {
             keys.push(|key| {
                 key.extend_from_slice(&prefix);
                 key.extend_from_slice(token.as_bytes());
@@ -196,7 +196,7 @@ impl TextIndex {
     }
 
     /// Every token of a document, with the server's score: repeats count less and less, and short strings more.
-    pub(super) fn scores(&self, doc: Doc) -> Result<Vec<(Box<str>, Scores)>> {
+    pub(super) fn scores(&self, doc: Doc) -> Vec<(Box<str>, Scores)> {
         let mut places: FxHashMap<Box<str>, usize> = FxHashMap::default();
         let mut scores: Vec<(Box<str>, Scores)> = Vec::new();
         let (mut counts, mut found) = (Vec::<u32>::new(), Vec::<usize>::new());
@@ -225,15 +225,20 @@ impl TextIndex {
                     score[side] += f64::from(weight) * frequency * (0.5 * f64::from(count) / total + 0.5) * bonus;
                 }
             }
-        })?;
-        Ok(scores)
+        });
+        scores
     }
 
-    /// Calls `visit` with each indexed string, its language and its weight.
-    pub(super) fn each_string(&self, doc: Doc, visit: &mut dyn FnMut(&str, Language, i32)) -> Result<()> {
-        self.walk(doc.into(), &mut String::new(), self.language, visit)
+    /// Calls `visit` with each indexed string, its language and its weight. An unknown language is passed over.
+    pub(super) fn each_string(&self, doc: Doc, visit: &mut dyn FnMut(&str, Language, i32)) {
+        let _ = self.walk(doc.into(), &mut String::new(), self.language, visit);
     }
 
+    pub fn check_languages(&self, doc: Doc) -> Result<()> {
+        self.walk(doc.into(), &mut String::new(), self.language, &mut |_, _, _| {})
+    }
+
+    /// Visits every string, and only then fails if one of them had an unknown language.
     fn walk(
         &self,
         value: Value,
@@ -247,27 +252,29 @@ impl TextIndex {
         else {
             return Ok(());
         };
+        let mut outcome = Ok(());
         match value {
             Value::String(text) if **known == **path => visit(text, language, *weight),
             Value::String(text) if self.is_wildcard => visit(text, language, 1),
             Value::Array(items) => {
                 for item in items.values().filter(|item| self.is_wildcard || item.kind() != Type::Array) {
-                    self.walk(item, path, language, visit)?;
+                    outcome = outcome.and(self.walk(item, path, language, visit));
                 }
             }
             Value::Doc(fields) => {
-                let language = fields.get(&self.language_field).map_or(Ok(language), |name| self.language_of(name))?;
-                let length = path.len();
+                let named = fields.get(&self.language_field).map_or(Ok(language), |name| self.language_of(name));
+                let (language, length) = (*named.as_ref().unwrap_or(&language), path.len());
+                outcome = named.map(drop);
                 for field in fields.iter().filter(|field| !self.is_wildcard || *field.name != *self.language_field) {
                     path.extend((length > 0).then_some('.'));
                     path.push_str(field.name);
-                    self.walk(field.value(), path, language, visit)?;
+                    outcome = outcome.and(self.walk(field.value(), path, language, visit));
                     path.truncate(length);
                 }
             }
             _ => {}
         }
-        Ok(())
+        outcome
     }
 
     fn language_of(&self, name: Value) -> Result<Language> {

@@ -142,7 +142,7 @@ impl TextQuery {
     pub fn matches(&self, doc: Doc) -> Result<bool> {
         let Bound { index, lookups, terms: listed, phrases } = self.bound()?;
         if self.is_search() {
-            let scores = index.scores(doc)?;
+            let scores = index.scores(doc);
             let mut found = scores.iter().filter(|(_, [_, score])| *score > 0.0).map(|(word, _)| word.as_bytes());
             let fits = |lookup: &Lookup, word: &[u8]| {
                 if lookup.is_prefix { word.starts_with(&lookup.token) } else { word == lookup.token }
@@ -169,7 +169,7 @@ impl TextQuery {
             let has_phrase = |phrase: &String| memmem::find(folded.as_bytes(), phrase.as_bytes()).is_some();
             missing.retain(|phrase| !has_phrase(phrase));
             is_excluded |= phrases[1].iter().any(has_phrase);
-        })?;
+        });
         Ok(has_term == [true, false]
             && missing.is_empty()
             && !is_excluded
@@ -181,7 +181,7 @@ impl TextQuery {
         let Bound { index, lookups, .. } = self.bound()?;
         let is_wanted = |term: &str| lookups.iter().any(|lookup| lookup.token == term.as_bytes());
         let score: f64 =
-            index.scores(doc)?.iter().filter(|(term, _)| is_wanted(term)).map(|(_, [score, _])| score).sum();
+            index.scores(doc).iter().filter(|(term, _)| is_wanted(term)).map(|(_, [score, _])| score).sum();
         Ok((score > 0.0).then_some(score))
     }
 }

@@ -38,6 +38,8 @@ export class Definition {
   readonly type: string;
   private readonly options: Uint8Array | undefined;
   private readonly indexes: Uint8Array[] = [];
+  /** How many of them came from the dump. */
+  private readonly dumpedIndexes: number;
 
   constructor(metadata: string) {
     const parsed = parseWhole(metadata.trim() || '{}');
@@ -51,6 +53,7 @@ export class Definition {
       if (indexes.tag !== Tag.Document) throw new BadInput('the metadata has an index that is not a document');
       this.addIndex(indexes.value);
     }
+    this.dumpedIndexes = this.indexes.length;
   }
 
   get isView(): boolean {
@@ -72,8 +75,18 @@ export class Definition {
     return send(caller, { create: name }, (out) => this.options && copyExcept(out, this.options, SERVER_OPTIONS));
   }
 
-  async createIndexes(caller: Caller, name: string): Promise<void> {
-    if (this.indexes.length === 0) return;
+  /**
+   * A dump that `isOurs` is of one moment, when its indexes stood beside its documents. So a duplicate, or a document
+   * that an index cannot hold, came in by sync and is let in again.
+   */
+  async createIndexes(caller: Caller, name: string, isOurs = false): Promise<void> {
+    const lenient = isOurs ? this.dumpedIndexes : 0;
+    await this.build(caller, name, this.indexes.slice(0, lenient), true);
+    await this.build(caller, name, this.indexes.slice(lenient), false);
+  }
+
+  private async build(caller: Caller, name: string, indexes: Uint8Array[], lenient: boolean): Promise<void> {
+    if (indexes.length === 0) return;
     const hasCollation = (document: Uint8Array | undefined) => fieldOf(document, 'collation', Tag.Document);
     const write = (out: Encoder, index: Uint8Array) => {
       copyExcept(out, index, SERVER_INDEX_OPTIONS);
@@ -82,9 +95,9 @@ export class Definition {
         out.fields({ collation: { locale: 'simple' } }, Place.Options, 0, undefined);
       }
     };
-    await send(caller, { createIndexes: name }, (out) =>
+    await send(caller, { createIndexes: name, lenient }, (out) =>
       nest(out, 'indexes', Tag.Array, () => {
-        for (const [i, index] of this.indexes.entries()) nest(out, i, Tag.Document, () => write(out, index));
+        for (const [i, index] of indexes.entries()) nest(out, i, Tag.Document, () => write(out, index));
       }),
     );
   }

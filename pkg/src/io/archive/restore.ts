@@ -178,7 +178,7 @@ class Restore {
     }
     const abortable = caller.with({ signal: this.options.signal });
     for (const target of targets.values())
-      await about(target, () => target.definition.createIndexes(abortable, target.staging));
+      await about(target, () => target.definition.createIndexes(abortable, target.staging, source.isOurs));
     report();
   }
 

@@ -20,7 +20,8 @@ export interface DumpSource {
   /** In bytes. */
   readonly loaded: number;
   readonly total: number | undefined;
-  /** The number of the app's latest migration, if the dump is ours. Known after `list`. */
+  /** Whether satcheldb wrote it, and if so the number of the app's latest migration. Known after `list`. */
+  readonly isOurs?: boolean;
   readonly schemaVersion?: number;
   list(): Promise<Dumped[]>;
   /** The documents of some of the listed collections. It ends only if they were all whole. */
@@ -45,6 +46,7 @@ const keyOf = ({ db, name }: { db: string; name: string }) => `${db}\0${name}`;
 
 export class Archive implements DumpSource {
   schemaVersion: number | undefined;
+  isOurs = false;
   private readonly input: Input;
   private frames!: AsyncGenerator<Bytes[]>;
   /** Those that came in one group with the prelude's end. */
@@ -78,7 +80,8 @@ export class Archive implements DumpSource {
       if (end < 0) continue;
       this.early = frames.slice(end + 1);
       const [, header, ...entries] = prelude;
-      const version = new Fields(header ?? prelude[0]);
+      const [version, tool] = [new Fields(header ?? prelude[0]), new Fields(header ?? prelude[0])];
+      this.isOurs = tool.find('tool_version') && tool.tag === Tag.String && tool.string === 'satcheldb';
       if (version.find('schema_version') && version.tag === Tag.Int64) this.schemaVersion = Number(version.int64);
       return entries.map((entry) => ({ ...namespaceOf(entry), metadata: field(entry, 'metadata', Tag.String).string }));
     }

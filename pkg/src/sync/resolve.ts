@@ -1,0 +1,72 @@
+// Hands conflicts to the app's `resolve`, and stores what it gives as a new write.
+
+import type { Document } from 'bson';
+import { requireDocument } from '../arguments.js';
+import type { Caller } from '../caller.js';
+import { Db } from '../db.js';
+import { MongoInvalidArgumentError } from '../errors.js';
+import { entriesOf } from './kept.js';
+import { chunksOf, filesOf } from './protocol.js';
+import type { Resolver } from './types.js';
+
+/** Thrown to abort the transaction when the app gives no merge. */
+const DECLINED = Symbol('declined');
+
+export class Resolvers {
+  private readonly byCollection: Map<string, Resolver>;
+  /** Conflicts that stay listed. Asking again would only give the same answer. */
+  private readonly passedOver = new Set<number>();
+  private latest: Promise<unknown> = Promise.resolve();
+  private queued: Promise<void> | undefined;
+  /** How many merges it has stored. */
+  merges = 0;
+
+  constructor(
+    private readonly caller: Caller,
+    resolve: Record<string, Resolver>,
+  ) {
+    requireDocument(resolve, "'resolve'");
+    this.byCollection = new Map(Object.entries(resolve));
+    for (const [name, resolver] of this.byCollection) {
+      if (typeof resolver !== 'function') throw new MongoInvalidArgumentError(`resolve.${name} must be a function`);
+      if (chunksOf(name) ?? filesOf(name))
+        throw new MongoInvalidArgumentError(`the files of '${name}' cannot be merged`);
+    }
+  }
+
+  /** Resolves when every conflict that is listed now has had its turn. */
+  run(): Promise<void> {
+    this.queued ??= this.latest.then(() => {
+      this.queued = undefined;
+      return this.byCollection.size > 0 ? this.mergeAll() : undefined;
+    });
+    this.latest = this.queued.catch(() => {});
+    return this.queued;
+  }
+
+  private async mergeAll(): Promise<void> {
+    const { schemaVersion } = await this.caller.run({ syncState: 1 });
+    for await (const entry of entriesOf(this.caller, 'conflicts')) {
+      const resolver = this.byCollection.get(entry.c);
+      // The app's function is not written for the shape that documents had before a migration.
+      if (!resolver || entry.schemaVersion !== schemaVersion || this.passedOver.has(entry.number)) continue;
+      await this.merge(entry, resolver).catch((error) => {
+        this.passedOver.add(entry.number);
+        if (error === DECLINED || this.caller.connection.isClosed) return;
+        console.error(`satcheldb: resolve.${entry.c} failed, so its conflict stays listed`, error);
+      });
+    }
+  }
+
+  /** One commit dismisses the conflict and stores the merge, so of several tabs only one merges it. */
+  private async merge({ number, c, id, base, theirs }: Document, resolver: Resolver): Promise<void> {
+    await new Db(this.caller).transaction(async (tx) => {
+      if ((await tx.command({ dismissSync: [number] })).n === 0) return;
+      const [collection, filter] = [tx.collection<Document>(c), { _id: { $eq: id } }];
+      const merged = await resolver({ base, mine: await collection.findOne(filter), theirs });
+      if (merged === undefined) throw DECLINED;
+      await (merged === null ? collection.deleteOne(filter) : collection.replaceOne(filter, merged, { upsert: true }));
+    });
+    this.merges++;
+  }
+}
