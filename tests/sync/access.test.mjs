@@ -2,10 +2,11 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
-import { deserialize, serialize } from 'bson';
+import { serialize } from 'bson';
 import { GridFSBucket } from 'satcheldb';
 import { createSyncHandler } from 'satcheldb/server';
 import { startReplicaSet } from '../support/deployments.mjs';
+import { encode, FAR_FUTURE, post, RawClient, together } from './requests.mjs';
 import { contents, converge, deployment, eventually, everything, serveSync, slow } from './support.mjs';
 
 // A small oplog that is trimmed every second, so that history can be lost quickly.
@@ -24,37 +25,8 @@ async function setUp(t, notes, grants = ownThings) {
   return { db, site, ann, bob, notes: db.collection('notes') };
 }
 
-/** Stands for the latest date of BSON, which JavaScript cannot express. */
-const FAR_FUTURE = new Date(0x0123456789ab);
-const encode = (doc) =>
-  Buffer.from(Buffer.from(serialize(doc)).toString('hex').replace('ab89674523010000', 'ffffffffffffff7f'), 'hex');
-
-/** A request as a client would make it. */
-async function post(site, user, header, writes = []) {
-  const body = Buffer.concat([{ protocol: 1, client: 'c', user, ...header }, ...writes].map(encode));
-  const headers = { authorization: user, 'content-type': 'application/bson' };
-  const response = await fetch(site.url, { method: 'POST', headers, body });
-  const bytes = Buffer.from(await response.arrayBuffer());
-  return {
-    status: response.status,
-    bytes,
-    ...(response.ok && deserialize(bytes, { allowObjectSmallerThanBufferSize: true })),
-  };
-}
-
 /** Pushes writes under a new client id, and gives the reason for each that was rejected. */
-async function judge(site, user, writes) {
-  const client = randomBytes(8).toString('hex');
-  const { seq } = await post(
-    site,
-    user,
-    { op: 'push', client, after: 0, confirmed: 0 },
-    writes.map((write) => ({ c: 'notes', stamp: 1, ...write })),
-  );
-  assert.equal(seq, writes.length);
-  const { outcomes } = await post(site, user, { op: 'pull', client, collections: [] });
-  return writes.map((_, i) => outcomes.find(({ first, last }) => first <= i + 1 && i < last)?.reason);
-}
+const judge = (site, user, writes) => new RawClient(site, user).judge(writes);
 
 test("nothing of one user's documents reaches another, whatever happens to them", slow, async (t) => {
   const { db, ann, bob, notes } = await setUp(t, [
@@ -121,7 +93,7 @@ test("a user cannot change or take another's documents, and the answers tell not
   assert.deepEqual(answers, await judge(site, 'bob', attempts('absent', 'unused')));
 
   await bob.collection('notes').insertOne({ _id: 'a', owner: 'bob' });
-  await bob.collection('notes').deleteOne({ _id: 'a' });
+  await bob.settle();
   await bob.collection('notes').updateOne({ _id: 'a' }, { $set: { owner: 'bob' } }, { upsert: true });
   await bob.collection('notes').insertOne({ _id: 'c', owner: 'bob', slug: 'b' });
   assert.deepEqual(reasons(await bob.settle()), [
@@ -133,6 +105,37 @@ test("a user cannot change or take another's documents, and the answers tell not
   await converge(db, [bob], ['notes'], { owner: 'bob' });
 });
 
+test('neither the order of errors nor a failing filter tells of a hidden document', slow, async (t) => {
+  const { site, notes } = await setUp(t, [
+    { _id: 'a', owner: 'ann', slug: 'secret' },
+    ...['b', 'c'].map((_id) => ({ _id, owner: 'bob', slug: _id, zero: 0 })),
+  ]);
+  await notes.createIndex({ owner: 1, slug: 1 }, { unique: true });
+  await notes.createIndex({ slug: 1 });
+  const $expr = { $divide: [1, { $cond: [{ $eq: ['$slug', 'secret'] }, 0, 1] }] };
+  const probes = (id, slug) => [
+    { id: 'new', insert: { _id: 'new', owner: 'ann', slug } },
+    { id: 'b', update: { $set: { owner: 'ann', slug } } },
+    { id, insert: { _id: id, owner: 'ann' } },
+  ];
+  const failing = [
+    { id: 'c', update: { $inc: { slug: 1 } } },
+    { id: 'c', update: { $set: { slug: 'b' } } },
+    { id: 'c', update: { $set: { x: 1 } }, filter: { zero: 1 } },
+    { id: 'c', insert: { _id: 'c', owner: 'bob' } },
+    { id: 'gone', update: { $set: { x: 1 } } },
+  ];
+  const attempts = (id, slug) => [
+    ...probes(id, slug).flatMap((probe) => failing.flatMap((next) => [...together([probe, next]), probe, next])),
+    { id, update: { $set: { x: 1 } }, filter: { $expr } },
+    { id: 'b', update: { $set: { x: 1 } }, filter: { slug, $expr } },
+  ];
+  assert.deepEqual(
+    await judge(site, 'bob', attempts('a', 'secret')),
+    await judge(site, 'bob', attempts('absent', 'unused')),
+  );
+});
+
 test("a user cannot read, change or take another's files, whole or half uploaded", slow, async (t) => {
   const { db, site, ann } = await setUp(t, [{ _id: 0 }]);
   await new GridFSBucket(ann.db).upload('a', 'secret', { id: 'whole', metadata: { owner: 'ann' } });
@@ -142,17 +145,17 @@ test("a user cannot read, change or take another's files, whole or half uploaded
   const before = [await contents(db, 'fs.files'), await contents(db, 'fs.chunks')];
   for (const { _id, files_id: id } of await db.collection('fs.chunks').find().toArray()) {
     const answers = await judge(site, 'bob', [
+      { c: 'fs.files', id, delete: true },
       { c: 'fs.files', id, insert: { _id: id, length: 6, chunkSize: 6, metadata: { owner: 'bob' } } },
       { c: 'fs.chunks', id: 'x', insert: { _id: 'x', files_id: id, n: 1 } },
       { c: 'fs.chunks', id: 'x', insert: { _id: 'x', files_id: [id], n: 1 } },
       { c: 'fs.chunks', id: _id, update: { $set: { files_id: 'mine' } } },
       { c: 'fs.chunks', id: _id, delete: true },
       { c: 'fs.chunks', id, discard: true },
-      { c: 'fs.files', id, delete: true },
     ]);
     assert.deepEqual(
       answers.map((reason) => reason?.code),
-      [13, 13, 2, 20, undefined, undefined, undefined],
+      [undefined, 13, 13, 2, 20, undefined, undefined],
     );
     assert.equal((await post(site, 'bob', { op: 'chunks', files: [{ c: 'fs.files', id, n: 0 }] })).size, 0);
   }
@@ -175,8 +178,7 @@ test('read and write are granted apart, and nothing is granted by default', slow
   await bob.collection('notes').deleteOne({ _id: 1 });
   await bob.collection('notes').insertOne({ _id: 2, owner: 'bob' });
   await new GridFSBucket(bob.db).delete('f');
-  assert.deepEqual(reasons(await bob.settle()).slice(0, 3), [
-    [1, 13],
+  assert.deepEqual(reasons(await bob.settle()).slice(0, 2), [
     [1, 13],
     ['f', 13],
   ]);
@@ -262,13 +264,13 @@ test('only known operators on single ids pass, within limits', slow, async (t) =
   ]);
   assert.deepEqual(
     answers.map((reason) => reason?.code),
-    [47, 2, 2, 2, 2, 2, 2, 2, 9, 2, 2],
+    [2, 2, 2, 2, 2, 2, 2, 2, 9, 2, 2],
   );
   assert.deepEqual(await contents(db, 'notes'), before);
 
   const headers = { authorization: 'ann', 'content-type': 'application/bson' };
   const status = async (init) => (await fetch(site.url, { method: 'POST', headers, ...init })).status;
-  const valid = serialize({ protocol: 1, op: 'pull', client: 'c', collections: [] });
+  const valid = serialize({ protocol: 2, op: 'pull', client: 'c', collections: [] });
   assert.equal(await status({ body: valid }), 200);
   for (let length = 0; length < valid.length; length += 7)
     assert.equal(await status({ body: valid.subarray(0, length) }), 400);
@@ -382,7 +384,7 @@ test('a collection whose collation could widen a filter is refused', slow, async
   const authorize = () => ({ user: 'ann', collections: ownThings('ann') });
   const handler = createSyncHandler({ db, authorize, onError: (error) => errors.push(error) });
   t.after(() => handler.close());
-  const body = encode({ protocol: 1, client: 'c', user: 'ann', op: 'pull', collections: ['notes'] });
+  const body = encode({ protocol: 2, client: 'c', user: 'ann', op: 'pull', collections: ['notes'] });
   const headers = { 'content-type': 'application/bson' };
   const response = await handler(new Request('http://localhost/sync', { method: 'POST', headers, body }));
   assert.equal(response.ok, false);

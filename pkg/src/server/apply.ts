@@ -1,157 +1,282 @@
-// Makes a client's writes inside a transaction, each held to the user's filters before and after.
+// Applies a client's writes inside a transaction, in batches that take a few round trips however many writes they hold.
+//
+// A batch reads what its documents are (survey.ts), turns its writes into statements (plan.ts), runs those in order,
+// and then judges each (judge.ts). The answers must be those of running and checking one write at a time, or their
+// order could tell of hidden documents. Where a batch cannot give them, or a rejected write has left a trace, it throws
+// `Restart`: the transaction is aborted, and the next try knows better.
 
-import type { Document } from 'bson';
-import { filesOf } from '../sync/protocol.js';
-import type { Access, Filter } from './access.js';
-import type { Outcome } from './counter.js';
-import { Buckets } from './files.js';
-import { is, type Reader } from './mongo.js';
-import { bufferOf, type Exact, identityOf } from './raw.js';
-import { checkId, forbidden, Rejection, type Write } from './writes.js';
+import { chunksOf, filesOf } from '../sync/protocol.js';
+import type { Access } from './access.js';
+import type { Backlog } from './backlog.js';
+import { Buckets } from './buckets.js';
+import { keep, type Overwritten } from './conflicts.js';
 
-/** An error of one statement, as MongoDB gave it. */
-export class StatementError extends Error {
+import { deleteExpired } from './expiry.js';
+import { INVALID_OPTIONS, isPermanent } from './failures.js';
+import { storedKey } from './ids.js';
+import type { Indexes } from './indexes.js';
+import { judge } from './judge.js';
+import { codeOf } from './mongo.js';
+import { changesOf } from './operators.js';
+import { needsContents, Plan, type Step, type Target } from './plan.js';
+import { changedMeanwhile, conflict, missing, Rejection } from './rejection.js';
+import type { Statement } from './statements.js';
+import { ABSENT, byCollection, NOTHING, survey } from './survey.js';
+import { type Result, StatementError, type Transaction } from './transaction.js';
+import type { Pending, Unit } from './units.js';
+import type { Write } from './writes.js';
+
+/** A batch holds this much of writes, and this much of stored documents, or else one write. */
+const WRITE_BYTES = 4 << 20;
+const CONTENT_BYTES = 8 << 20;
+/** The documents that a transaction overwrote unseen go to the device in one page. */
+const MAX_OVERWRITTEN_BYTES = 40 << 20;
+
+/** The transaction must be aborted. With a `failure`, `unit` can never succeed; without, it may at the next try. */
+export class Restart extends Error {
   constructor(
-    readonly collection: string,
-    readonly details: Document,
+    readonly unit: Unit,
+    readonly failure?: unknown,
   ) {
-    super(details.errmsg);
+    super('the transaction must start again');
   }
 }
 
-const INSERT_BYTES = 4 << 20;
-const NOTHING = { $expr: false };
+/** What a request's aborted transactions have shown. */
+export interface Findings {
+  /** A unit that fails once those before it have been applied. */
+  rejected?: { unit: Unit; rejection: Rejection };
+  /** The writes that must begin a batch. */
+  breaks: Set<Write>;
+  /** An update moves its document to another shard, which mongos allows only in a command of its own. */
+  changesShardKey: boolean;
+}
 
-const conflict = (message: string) => new Rejection(112, message);
-const missing = () => new Rejection(47, 'the document was deleted, or this user can no longer see it');
+/** What stays the same throughout a request. */
+export interface Context {
+  access: Access;
+  client: string;
+  /** The `_id` of the client's record. */
+  recordId: string;
+  isSharded: boolean;
+  indexes: Indexes;
+  findings: Findings;
+}
+
+/** The longest start of `items` whose sizes stay within `limit`, and at least one. */
+function takeWithin<T>(items: T[], limit: number, sizeOf: (item: T) => number): T[] {
+  let total = 0;
+  const end = items.findIndex((item, i) => {
+    total += sizeOf(item);
+    return i > 0 && total > limit;
+  });
+  return end < 0 ? items : items.slice(0, end);
+}
+
+const isFileInsert = (write: Write) => write.inserts && Boolean(chunksOf(write.collection));
 
 export class Applier {
-  /** Inserts that the user may write but not read. */
-  readonly hidden: Outcome[] = [];
-  /** How many documents it has written, so that a caller can tell whether a rejected write left a trace. */
-  written = 0;
-  private readonly buckets: Buckets;
+  private overwrittenBytes = 0;
 
   constructor(
-    private readonly reader: Reader,
-    private readonly access: Access,
-    private readonly isSharded: boolean,
-  ) {
-    this.buckets = new Buckets(reader, access, (command) => this.run(command));
+    private readonly transaction: Transaction,
+    private readonly context: Context,
+    private readonly backlog: Backlog,
+    /** The schema version that the server records. */
+    private readonly version: number | undefined,
+  ) {}
+
+  /** Applies one batch, and more until its last unit is complete. Gives that unit. */
+  async apply(units: Unit[]): Promise<Unit> {
+    let rest = units.flatMap((unit) => unit.writes.map((write) => ({ write, unit })));
+    let most = rest.length;
+    for (;;) {
+      const { write, unit } = await this.runBatch(rest.slice(0, most));
+      if (write.seq === unit.last) return unit;
+      // A batch that ended early has surveyed documents in vain, so the next looks less far ahead.
+      most = 4 * (write.seq - rest[0].write.seq + 1);
+      rest = rest.filter((pending) => pending.unit === unit && pending.write.seq > write.seq);
+    }
   }
 
-  /** Gives how many documents the command matched. */
-  async run(command: Document): Promise<number> {
-    const { n, writeErrors } = await this.reader.command(command);
-    if (writeErrors) throw new StatementError(command.insert ?? command.update ?? command.delete, writeErrors[0]);
-    this.written += n;
-    return n;
+  private knownRejection(unit: Unit): Rejection | undefined {
+    const { rejected } = this.context.findings;
+    return rejected?.unit === unit ? rejected.rejection : unit.fault;
   }
 
-  /** With `joinsInserts`, neighbouring inserts share their commands, and a failure does not say which one failed. */
-  async apply(writes: Write[], joinsInserts: boolean): Promise<void> {
-    for (const write of writes) write.check();
-    for (let at = 0; at < writes.length;) {
-      const first = writes[at++];
-      if (!this.access.to(first.collection).write) throw forbidden();
-      if (first.kind !== 'insert') {
-        await (filesOf(first.collection) ? this.buckets.remove(first) : this.change(first));
-        continue;
+  /** Gives the last write that it has dealt with. */
+  private async runBatch(candidates: Pending[]): Promise<Pending> {
+    const { batch, plan, buckets } = await this.prepare(candidates);
+    const last = this.fill(plan, batch, buckets);
+    const results = await this.execute(plan, batch[0]);
+    const resultOf = (step: Step) => results.get(step.statement) as Result;
+    for (const [step, verdict] of await judge(this.transaction, this.context, plan.steps, resultOf)) {
+      const { write, unit, target } = step;
+      const { isMatched } = resultOf(step);
+      // The plan took each step to apply. If one did not, what it planned next may be wrong.
+      const isPlain = write.kind === 'update' || write.kind === 'replace';
+      const hasMisled = !isPlain && (target.lastSeq > write.seq || Boolean(chunksOf(write.collection)));
+      if (verdict.is === 'hidden') this.backlog.hide(write);
+      else if (verdict.is === 'rejected') {
+        if (isMatched || hasMisled || unit.writes.length > 1) throw new Restart(unit, verdict.rejection);
+        this.backlog.reject(unit, verdict.rejection);
+      } else if (verdict.is === 'unknown' || (!isMatched && hasMisled && write.kind === 'delete')) {
+        throw this.restartFrom(step, batch[0]);
       }
-      const run = [first];
-      let bytes = first.raw('insert').length;
-      for (; joinsInserts && writes[at]?.kind === 'insert' && writes[at].collection === first.collection; at++) {
-        bytes += writes[at].raw('insert').length;
-        if (bytes > INSERT_BYTES) break;
-        run.push(writes[at]);
+    }
+    await this.transaction.run([...this.keepOverwritten(plan, resultOf, last.unit), ...buckets.save()]);
+    return last;
+  }
+
+  /** Chooses how many of the writes fit in a batch, and reads what their plan needs. */
+  private async prepare(candidates: Pending[]): Promise<{ batch: Pending[]; plan: Plan; buckets: Buckets }> {
+    const { transaction, version } = this;
+    const { access, client, indexes, findings } = this.context;
+    const live = (batch: Pending[]) =>
+      batch.filter(({ write, unit }) => write.kind !== 'skip' && !this.knownRejection(unit)).map(({ write }) => write);
+    const onDocuments = (batch: Pending[]) => live(batch).filter((write) => !filesOf(write.collection));
+
+    let batch = takeWithin(candidates, WRITE_BYTES, ({ write }) =>
+      findings.breaks.has(write) && write !== candidates[0].write ? Infinity : write.size,
+    );
+    const inserts = onDocuments(batch).filter((write) => write.inserts);
+    const expiry = await deleteExpired(transaction.db, indexes, inserts);
+    await transaction.run(expiry);
+    const distinct = new Map(onDocuments(batch).map((write) => [write.key, write]));
+    const statuses = await survey(transaction, access, [...distinct.values()]);
+
+    const wanted = new Map<string, Write>();
+    batch = takeWithin(batch, CONTENT_BYTES, ({ write }) => {
+      const { size } = statuses.get(write.key) ?? ABSENT;
+      if (size === 0 || !needsContents(write) || wanted.has(write.key)) return 0;
+      wanted.set(write.key, write);
+      return size;
+    });
+    const targets = new Map<string, Target>();
+    for (const { key } of onDocuments(batch)) {
+      const before = statuses.get(key) ?? ABSENT;
+      targets.set(key, { before, exists: before.copies > 0, steps: [], lastSeq: 0 });
+    }
+    for (const [collection, byIds] of byCollection([...wanted.values()].filter(({ key }) => targets.has(key)))) {
+      for (const contents of await transaction.find(collection, [
+        byIds,
+        access.to(collection).read?.query ?? NOTHING,
+      ])) {
+        (targets.get(storedKey(collection, contents)) as Target).contents = contents;
       }
-      await this.insert(first.collection, run);
     }
+
+    const buckets = new Buckets(access, client);
+    const units = new Set(batch.filter(({ write, unit }) => write.seq === unit.first).map(({ unit }) => unit));
+    // Any unit that begins here may be rejected, and then the chunks of its files must go.
+    await buckets.load(transaction, [
+      ...live(batch),
+      ...[...units].flatMap(({ writes }) => writes.filter(isFileInsert)),
+    ]);
+    const expiring = new Set(expiry.map(({ collection }) => collection));
+    return { batch, buckets, plan: new Plan(targets, { access, buckets, version, expiring }) };
   }
 
-  private async insert(name: string, all: Write[]): Promise<void> {
-    const { read, write } = this.access.to(name) as { read?: Filter; write: Filter };
-    const isChunks = Boolean(filesOf(name));
-    let readable: object = read?.query ?? NOTHING;
-    if (isChunks) {
-      const owners = all.map((chunk) => checkId(chunk.document('insert')?.get('files_id') ?? undefined));
-      await this.buckets.admitChunks(name, owners);
-      readable = { files_id: { $in: owners } };
-    }
-    const writes = await this.withoutKnown(name, all, readable);
-    if (writes.length === 0) return;
-    const byId = { _id: { $in: writes.map(({ id }) => id) } };
-    // MongoDB keeps an _id unique only within each shard.
-    if (this.isSharded && (await this.reader.has(name, [byId]))) {
-      throw new StatementError(name, { code: 11000, keyValue: { _id: writes[0].id } });
-    }
-    for (const { id } of writes) await this.buckets.admitFile(name, id);
-    await this.run({ insert: name, documents: writes.map((it) => it.document('insert')) });
-    if (isChunks) return;
-    const satisfying = (filter: object) => this.reader.find(name, [byId, filter], { projection: { _id: 1 } });
-    if (!write.matchesAll || this.isSharded) {
-      if (new Set((await satisfying(write.query)).map(identityOf)).size !== writes.length) throw forbidden();
-    }
-    if (read?.matchesAll || read?.digest === write.digest) return;
-    const shown = new Set((await satisfying(readable)).map(identityOf));
-    for (const it of writes) {
-      if (!shown.has(identityOf(it.raw('insert')))) this.hidden.push({ first: it.seq, last: it.seq });
-    }
-  }
-
-  /** A document that a device had before it synced is no conflict if the server has the very same. */
-  private async withoutKnown(name: string, writes: Write[], readable: object): Promise<Write[]> {
-    const ids = writes.filter((write) => write.fields.has('adopt')).map(({ id }) => id);
-    if (ids.length === 0) return writes;
-    const stored = await this.reader.find(name, [{ _id: { $in: ids } }, readable]);
-    const known = new Map(stored.map((doc) => [identityOf(doc), bufferOf(doc)]));
-    const isKnown = (doc: Uint8Array) => known.get(identityOf(doc))?.equals(doc);
-    return writes.filter((write) => !(write.fields.has('adopt') && isKnown(write.raw('insert'))));
-  }
-
-  private async change(write: Write): Promise<void> {
-    const { collection: name, kind } = write;
-    const rule = this.access.to(name) as { read?: Filter; write: Filter };
-    const byId = { _id: is(write.id) };
-    // A document that the user cannot read is treated as one that is not there.
-    const readable = [byId, rule.read?.query ?? NOTHING];
-    const writable = [...readable, rule.write.query];
-    if (kind === 'discard') throw forbidden();
-    if (kind === 'delete') {
-      if (await this.run({ delete: name, deletes: [{ q: { $and: writable }, limit: 1 }] })) {
-        return this.buckets.deleteChunks(name, write.id);
+  /** Plans writes until one must wait for the next batch. Gives the last that it has dealt with. */
+  private fill(plan: Plan, batch: Pending[], buckets: Buckets): Pending {
+    let last: Pending | undefined;
+    let mayKeep = 0;
+    for (const pending of batch) {
+      const { write, unit } = pending;
+      if (last && write.seq <= last.write.seq) continue;
+      const begins = write.seq === unit.first;
+      if (last && begins && this.backlog.isFull(mayKeep)) break;
+      let rejection = this.knownRejection(unit);
+      if (begins && this.backlog.rejectedInserts.hasOrphan(unit)) {
+        rejection ??= missing('the insert that it built on was rejected');
       }
-      if (await this.reader.has(name, readable)) throw forbidden();
-      return;
+      const target = plan.targets.get(write.key);
+      try {
+        if (rejection) throw rejection;
+        if (plan.mustWait(write)) break;
+        if (target?.contents && target.steps.length === 0 && !hasSeen(write, target.contents)) {
+          mayKeep += target.contents.length;
+        }
+        plan.add(pending);
+        this.backlog.rejectedInserts.accept(write);
+        last = pending;
+      } catch (error) {
+        if (!(error instanceof Rejection)) throw error;
+        // The unit's earlier writes are checked first, since one of them may be the first to fail.
+        if (!begins && last) break;
+        if (!begins) throw new Restart(unit, error);
+        this.backlog.reject(unit, error);
+        plan.append(
+          pending,
+          unit.writes.filter(isFileInsert).flatMap((file) => buckets.abandon(file)),
+        );
+        last = { write: unit.writes[unit.writes.length - 1], unit };
+      }
+      for (const dealtWith of last === pending ? [write] : unit.writes) {
+        const met = plan.targets.get(dealtWith.key);
+        if (met) met.lastSeq = dealtWith.seq;
+      }
     }
-    if (kind === 'replace') {
-      const [current] = await this.reader.find(name, readable);
-      if (!current) throw missing();
-      if (!bufferOf(current).equals(write.raw('base')))
-        throw conflict('the document was changed before this replacement arrived');
+    return last as Pending;
+  }
+
+  private async execute(plan: Plan, first: Pending): Promise<Map<Statement, Result>> {
+    const { findings, isSharded } = this.context;
+    const alone = findings.changesShardKey ? await this.changingIndexedFields(plan.steps) : new Set();
+    try {
+      return await this.transaction.run(plan.statements, (statement) => alone.has(statement));
+    } catch (error) {
+      if (isSharded && codeOf(error) === INVALID_OPTIONS && !findings.changesShardKey) {
+        findings.changesShardKey = true;
+        throw new Restart(plan.steps[plan.steps.length - 1].unit);
+      }
+      if (!(error instanceof StatementError && isPermanent(error))) throw error;
+      const failed = plan.sources.get(error.statement) as Pending;
+      // The error counts only once the writes before it have passed their checks.
+      throw failed.write === first.write ? new Restart(failed.unit, error) : this.restartFrom(failed, first);
     }
-    // A filter that matches an array would give `$` its own position, so with a `match` the filters are asked apart.
-    const match = write.document('match');
-    const guards = match ? [byId, match] : writable;
-    if (match) {
-      if (!(await this.reader.has(name, writable)))
-        throw (await this.reader.has(name, readable)) ? forbidden() : missing();
-      if (this.isSharded && (await this.reader.find(name, [byId], { projection: { _id: 1 } })).length > 1)
-        throw forbidden();
+  }
+
+  /** The statements that may change a shard key, whose fields are always indexed. */
+  private async changingIndexedFields(steps: Step[]): Promise<Set<Statement>> {
+    const statements = new Set<Statement>();
+    for (const { write, statement } of steps.filter((step) => step.statement.op === 'update')) {
+      const indexes = await this.context.indexes.of(write.collection);
+      const indexed = indexes.flatMap(({ paths }) => paths.map((path) => path.split('.')[0]));
+      const update = write.document('update');
+      if (!update || [...changesOf(update)].some(({ field }) => indexed.includes(field))) statements.add(statement);
     }
-    const arrayFilters = write.fields.get('arrayFilters');
-    const u = (write.document('update') ?? write.document('replace')) as Exact;
-    if (
-      !(await this.run({
-        update: name,
-        updates: [{ q: { $and: guards }, u, ...(arrayFilters ? { arrayFilters } : {}) }],
-      }))
-    ) {
-      if (match) throw conflict('the array item that this update names is gone');
-      if (await this.reader.has(name, readable)) throw forbidden();
-      if (kind === 'upsert') return this.insert(name, [write]);
-      throw missing();
+    return statements;
+  }
+
+  /** The next try begins a batch with this write. If it began this one, another try would end alike. */
+  private restartFrom({ write, unit }: Pending, first: Pending): Restart {
+    if (write === first.write) return new Restart(unit, changedMeanwhile());
+    this.context.findings.breaks.add(write);
+    return new Restart(unit);
+  }
+
+  /** Keeps each document that the batch changed without the device having seen it, unless it only added to it. */
+  private keepOverwritten(plan: Plan, resultOf: (step: Step) => Result, unit: Unit): Statement[] {
+    const statements = [];
+    for (const { contents, steps } of plan.targets.values()) {
+      const destroys = (step: Step) => resultOf(step).isChanged && !step.write.fields.has('additive');
+      if (!contents || !steps.some(destroys) || hasSeen(steps[0].write, contents)) continue;
+      const overwritten: Overwritten = {
+        first: steps[0].write.seq,
+        last: steps[steps.length - 1].write.seq,
+        document: contents,
+      };
+      statements.push(...keep(this.context.recordId, overwritten, this.version));
+      this.backlog.keep(overwritten);
+      this.overwrittenBytes += contents.length;
     }
-    if (!rule.write.matchesAll && !(await this.reader.has(name, [byId, rule.write.query]))) throw forbidden();
+    if (this.overwrittenBytes > MAX_OVERWRITTEN_BYTES) {
+      throw new Restart(unit, conflict('this transaction would overwrite more than 40 MB of changed documents'));
+    }
+    return statements;
   }
 }
+
+/** A `base` that differs from the document has no statement. */
+const hasSeen = (write: Write, contents: Uint8Array) => write.fields.has('base') || write.saw(contents);

@@ -1,11 +1,11 @@
 // How far the server has come with one client's writes. It changes in the same transaction as they do.
-/// <reference lib="es2024.collection" />
 
-import { Buffer } from 'node:buffer';
-import { deserialize, MaxKey } from 'bson';
+import { type Document, deserialize } from 'bson';
+import type { Db } from 'mongodb';
 import type { Counter } from '../sync/protocol.js';
-import { CLIENTS, type Reader } from './mongo.js';
-import { section } from './raw.js';
+import { CLIENTS, Reader } from './mongo.js';
+
+export { readOverwritten } from './conflicts.js';
 
 /** Writes that the client must not simply keep: rejected ones, or without a reason, an insert that it may not read. */
 export interface Outcome {
@@ -14,27 +14,52 @@ export interface Outcome {
   reason?: { code: number; message: string };
 }
 
-export interface ClientRecord extends Counter {
-  /** In order. Each stays until the client has confirmed it. */
-  outcomes: Outcome[];
+/** The hash of a collection and id, and the number of the last insert of it that was rejected. */
+export interface RejectedInsert {
+  key: string;
+  last: number;
 }
+
+/** Each entry stays until the client has confirmed the write `last`. */
+export interface Unconfirmed {
+  /** In order. */
+  outcomes: Outcome[];
+  rejectedInserts: RejectedInsert[];
+  /** The size of the client's documents in `satchel.conflicts`. */
+  kept: { last: number; bytes: number };
+}
+
+export interface ClientRecord extends Counter, Unconfirmed {
+  /** The tries at the next unit that ran out of time, and those whose end no handler saw. */
+  tries?: { timedOut?: number; unfinished?: number };
+}
+
+const BLANK: ClientRecord = { seq: 0, stamp: 0, outcomes: [], rejectedInserts: [], kept: { last: 0, bytes: 0 } };
 
 /** The user is part of it, so that another user's client id names another counter. */
 export const recordId = (user: string, client: string): string => JSON.stringify([user, client]);
 
-export async function readRecord(reader: Reader, id: string): Promise<ClientRecord> {
+/** What a page says of the client's writes. */
+export async function readRecord(reader: Reader, id: string): Promise<Counter & { outcomes: Outcome[] }> {
   const [record] = await reader.find(CLIENTS, [{ _id: id }], { projection: { _id: 0, seq: 1, stamp: 1, outcomes: 1 } });
-  return record ? (deserialize(record) as ClientRecord) : { seq: 0, stamp: 0, outcomes: [] };
+  return { seq: 0, stamp: 0, outcomes: [], ...(record && deserialize(record)) };
 }
 
-/** A section for each document that an unconfirmed write overwrote without having seen it, in order of the writes. */
-export async function readOverwritten(reader: Reader, client: string, confirmed: number): Promise<Uint8Array[]> {
-  const unconfirmed = { $gte: { client, first: confirmed + 1 }, $lt: { client, first: new MaxKey() } };
-  const stored = await reader.find('satchel.conflicts', [{ _id: unconfirmed }], { sort: { _id: 1 } });
-  const parts = stored.map((part) => deserialize(part, { promoteBuffers: true }));
-  return Array.from(Map.groupBy(parts, ({ _id }) => _id.first).values(), (group) => {
-    const [{ _id, last, schemaVersion }] = group;
-    const doc = Buffer.concat(group.map(({ bytes }) => bytes));
-    return section({ theirs: _id.first, last, ...(schemaVersion !== undefined && { schemaVersion }) }, [doc]);
-  });
+/**
+ * The record as a majority has it, so that no failover can take back what a push answers. A new client's is created
+ * first: a migration keeps pushes out by writing to every record, and would miss one that a transaction had inserted.
+ */
+export async function openRecord(db: Db, id: string): Promise<ClientRecord> {
+  const reader = new Reader(db);
+  const [record] = await reader.find(CLIENTS, [{ _id: id }], { readConcern: { level: 'majority' } });
+  if (record) return { ...BLANK, ...deserialize(record) };
+  const u = { $setOnInsert: { ...BLANK, at: new Date() } };
+  await reader.write({ update: CLIENTS, updates: [{ q: { _id: id }, u, upsert: true }] });
+  return BLANK;
+}
+
+/** Updates the record if its counter is still `from`, and says whether it was. */
+export async function updateRecord(reader: Reader, id: string, from: Counter, u: Document): Promise<boolean> {
+  const q = { _id: id, seq: from.seq, stamp: from.stamp };
+  return (await reader.write({ update: CLIENTS, updates: [{ q, u }] })) > 0;
 }

@@ -1,0 +1,49 @@
+// MongoDB's TTL monitor runs once a minute. Until then an expired document would make a new one a duplicate, or be
+// deleted with an upsert's changes in it. So a push first deletes the expired documents that its inserts could meet.
+// Only the server's own indexes and clock decide what has expired.
+/// <reference lib="es2024.collection" />
+
+import type { Db } from 'mongodb';
+import { isStorableId } from './ids.js';
+import type { Index, Indexes } from './indexes.js';
+import { Reader } from './mongo.js';
+import { deleteMany, type Statement } from './statements.js';
+import type { Write } from './writes.js';
+
+const ID_INDEX: Index = { paths: ['_id'], isUnique: true };
+
+const isTtl = ({ paths, expireAfterSeconds = -1 }: Index) => expireAfterSeconds >= 0 && paths.length === 1;
+
+/** The values that an index on `path` holds for a document, or for a list of them. */
+function valuesAt(value: unknown, path: string[]): unknown[] {
+  if (Array.isArray(value)) return value.flatMap((item) => valuesAt(item, path));
+  if (path.length === 0) return [value ?? null];
+  return value instanceof Map ? valuesAt(value.get(path[0]), path.slice(1)) : [null];
+}
+
+function expiredUnder({ paths: [path], expireAfterSeconds = 0, partialFilter }: Index, now: Date): object {
+  return { $and: [{ [path]: { $lt: new Date(now.getTime() - 1000 * expireAfterSeconds) } }, partialFilter ?? {}] };
+}
+
+/** Statements that delete the expired documents that share an `_id` or a unique key with one of `inserts`. */
+export async function deleteExpired(db: Db, indexes: Indexes, inserts: Write[]): Promise<Statement[]> {
+  const statements = [];
+  let now: Date | undefined;
+  for (const [collection, writes] of Map.groupBy(inserts, (write) => write.collection)) {
+    const all = await indexes.of(collection);
+    const documents = writes.map((write) => write.document('insert'));
+    // With a compound key this finds more than the very keys, but all that it deletes have expired.
+    const sharing = (path: string) => ({ [path]: { $in: valuesAt(documents, path.split('.')).filter(isStorableId) } });
+    for (const ttl of all.filter(isTtl)) {
+      now ??= (await new Reader(db).command({ hello: 1 })).localTime as Date;
+      for (const unique of [ID_INDEX, ...all.filter((index) => index.isUnique)]) {
+        const statement = deleteMany(collection, { $and: [...unique.paths.map(sharing), expiredUnder(ttl, now)] });
+        // A statement has one collation. That of a partial TTL index says what may be deleted, so it comes first.
+        const { collation } = ttl.partialFilter ? ttl : unique;
+        if (collation) statement.fields.collation = collation;
+        statements.push(statement);
+      }
+    }
+  }
+  return statements;
+}

@@ -1,0 +1,56 @@
+// Ids as keys of a Map. MongoDB takes 1, 1.0 and Long(1) for the same `_id`, so their bytes would not do.
+
+import { BSONRegExp, BSONSymbol, Decimal128, Double, Int32, Long, serialize, Timestamp } from 'bson';
+import { bufferOf, exact, keyOf } from './raw.js';
+import { invalid } from './rejection.js';
+
+/** `digits` × 10^`exponent`, without trailing zeros. */
+function scientific(digits: bigint, exponent: number): string {
+  if (digits === 0n) return '0';
+  const text = String(digits);
+  const significant = text.replace(/0+$/, '');
+  return `${significant}e${exponent + text.length - significant.length}`;
+}
+
+function doubleKey(value: number): string {
+  if (!Number.isFinite(value)) return String(value);
+  // Doubling is exact, and x / 2^n is x × 5^n / 10^n.
+  let places = 0;
+  for (; !Number.isInteger(value); places++) value *= 2;
+  return scientific(BigInt(value) * 5n ** BigInt(places), -places);
+}
+
+function decimalKey(text: string): string {
+  const [, whole, fraction = '', exponent = '0'] = /^(-?\d+)(?:\.(\d+))?(?:E([-+]?\d+))?$/.exec(text) ?? [];
+  return whole ? scientific(BigInt(whole + fraction), Number(exponent) - fraction.length) : text;
+}
+
+/** Equal for values that MongoDB finds equal. It takes what `exact` gives. */
+export function valueKey(value: unknown): string {
+  if (value instanceof Map) {
+    return `{${Array.from(value, ([name, inner]) => `${JSON.stringify(name)}:${valueKey(inner)}`)}}`;
+  }
+  if (Array.isArray(value)) return `[${value.map(valueKey)}]`;
+  if (typeof value === 'number' || value instanceof Int32 || value instanceof Double) return doubleKey(Number(value));
+  const isLong = value instanceof Long && !(value instanceof Timestamp);
+  if (isLong || value instanceof Decimal128) return decimalKey(value.toString());
+  if (typeof value === 'string' || value instanceof BSONSymbol) return JSON.stringify(value.toString());
+  return value === undefined ? '' : bufferOf(serialize({ value })).toString('base64');
+}
+
+export const documentKey = (collection: string, id: unknown): string => valueKey([collection, id]);
+
+export const storedKey = (collection: string, document: Uint8Array): string =>
+  documentKey(collection, exact(keyOf(document)).get('_id'));
+
+/** False for a value that `$in` would take for a pattern or an operator. No stored document has such an id. */
+export function isStorableId(id: unknown): boolean {
+  if (!(id instanceof Map)) return id !== undefined && !Array.isArray(id) && !(id instanceof BSONRegExp);
+  const isReference = id.has('$ref') && id.has('$id');
+  return isReference || !id.keys().next().value?.startsWith('$');
+}
+
+export function checkId(id: unknown): unknown {
+  if (!isStorableId(id)) throw invalid('this value cannot be an id');
+  return id;
+}

@@ -1,0 +1,105 @@
+// A transaction, and MongoDB's `bulkWrite`, which runs many statements of any kind in one round trip.
+
+import { type Document, serialize } from 'bson';
+import type { ClientSession, Db } from 'mongodb';
+import { MAJORITY, Reader } from './mongo.js';
+import type { Statement } from './statements.js';
+
+/** A command holds no more than this, or one statement. */
+const COMMAND_BYTES = 4 << 20;
+const OPTIONS = { readConcern: { level: 'snapshot' }, writeConcern: MAJORITY, readPreference: 'primary' } as const;
+
+export interface Result {
+  isMatched: boolean;
+  isChanged: boolean;
+}
+
+/** An error of one statement, as MongoDB gave it. It has aborted the transaction. */
+export class StatementError extends Error {
+  readonly code: number;
+
+  constructor(
+    readonly statement: Statement,
+    readonly details: Document,
+    /** Those of the statements that ran before it. */
+    readonly results: Map<Statement, Result>,
+  ) {
+    super(details.errmsg);
+    this.code = details.code;
+  }
+}
+
+function* commandsOf(statements: Statement[], goesAlone: (statement: Statement) => boolean): Generator<Statement[]> {
+  let command: Statement[] = [];
+  let bytes = 0;
+  for (const statement of statements) {
+    const size = goesAlone(statement) ? COMMAND_BYTES : serialize(statement).length;
+    if (command.length > 0 && bytes + size > COMMAND_BYTES) {
+      yield command;
+      command = [];
+      bytes = 0;
+    }
+    command.push(statement);
+    bytes += size;
+  }
+  if (command.length > 0) yield command;
+}
+
+/** Reads and writes in the transaction that `session` has open. */
+export class Transaction extends Reader {
+  constructor(
+    db: Db,
+    private readonly session: ClientSession,
+  ) {
+    super(db, { session });
+  }
+
+  /** Runs the statements in order, and stops at the first error. */
+  async run(statements: Statement[], goesAlone = (_: Statement) => false): Promise<Map<Statement, Result>> {
+    const results = new Map<Statement, Result>();
+    const admin = new Reader(this.db.client.db('admin'), { session: this.session });
+    for (const command of commandsOf(statements, goesAlone)) {
+      const names = [...new Set(command.map(({ collection }) => collection))];
+      const { cursor } = await admin.command({
+        bulkWrite: 1,
+        ops: command.map(({ op, collection, fields }) => ({ [op]: names.indexOf(collection), ...fields })),
+        nsInfo: names.map((name) => ({ ns: `${this.db.databaseName}.${name}` })),
+        cursor: { batchSize: command.length + 1 },
+      });
+      for (const reply of cursor.firstBatch) {
+        if (!reply.ok) throw new StatementError(command[reply.idx], reply, results);
+        results.set(command[reply.idx], { isMatched: reply.n > 0, isChanged: (reply.nModified ?? reply.n) > 0 });
+      }
+    }
+    return results;
+  }
+
+  /** The raw documents that match, without holding them all. */
+  async *scan(collection: string, filter: object): AsyncGenerator<Uint8Array> {
+    const options = { session: this.session, readPreference: 'primary', raw: true } as const;
+    yield* this.db.runCursorCommand({ find: collection, filter, batchSize: 100_000 }, options);
+  }
+}
+
+/** Runs `work` once and commits. The caller decides whether a failure is worth another try. */
+export function commit<T>(db: Db, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+  return abortAfter(db, async (transaction, session) => {
+    const result = await work(transaction);
+    await session.commitTransaction();
+    return result;
+  });
+}
+
+/** Runs `work` in a transaction that is aborted unless `work` commits it. */
+export async function abortAfter<T>(
+  db: Db,
+  work: (transaction: Transaction, session: ClientSession) => Promise<T>,
+): Promise<T> {
+  const session = db.client.startSession();
+  try {
+    session.startTransaction(OPTIONS);
+    return await work(new Transaction(db, session), session);
+  } finally {
+    await session.endSession();
+  }
+}

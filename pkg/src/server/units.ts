@@ -1,0 +1,36 @@
+// A unit is one write, or all those of a device's transaction. It is accepted or rejected whole.
+
+import type { Access } from './access.js';
+import { forbidden, Rejection } from './rejection.js';
+import type { Write } from './writes.js';
+
+export class Unit {
+  /** The numbers of its first and last write. */
+  readonly first: number;
+  readonly last: number;
+  /** Set if it can be rejected without a look at the database. */
+  readonly fault: Rejection | undefined;
+
+  constructor(
+    readonly writes: Write[],
+    access: Access,
+  ) {
+    this.first = writes[0].seq;
+    this.last = writes[writes.length - 1].seq;
+    try {
+      for (const write of writes) {
+        write.check();
+        if (write.kind !== 'skip' && !access.to(write.collection).write) throw forbidden();
+      }
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      this.fault = error;
+    }
+  }
+}
+
+/** A write that has yet to run, with its unit. */
+export interface Pending {
+  write: Write;
+  unit: Unit;
+}

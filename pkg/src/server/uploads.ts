@@ -1,0 +1,149 @@
+// What `satchel.uploads` records of each file that a device sends: whose it is, and a digest of each chunk.
+//
+// A chunk has no owner of its own, and the app's server can store chunks under any file id at any time. So the record
+// stays for as long as the file does, and only the chunks that it lists count as the file's.
+
+import { hash } from 'node:crypto';
+import type { Db } from 'mongodb';
+import { filesOf } from '../sync/protocol.js';
+import { isTransient } from './failures.js';
+import { documentKey, valueKey } from './ids.js';
+import { is, MAJORITY, Reader, UPLOADS } from './mongo.js';
+import { type Exact, exact } from './raw.js';
+import { deleteMany, deleteOne, type Statement } from './statements.js';
+import { byCollection } from './survey.js';
+import { commit, type Transaction } from './transaction.js';
+
+/** The fields of a file's document that say which contents it has. */
+export const CONTENT_FIELDS = ['length', 'chunkSize', 'uploadDate'];
+export const CONTENT_PROJECTION = { projection: Object.fromEntries(CONTENT_FIELDS.map((name) => [name, 1])) };
+const ABANDONED_MS = 30 * 24 * 3600_000;
+const SWEEP_MS = 3600_000;
+const RECORDS_PER_SWEEP = 100;
+
+export interface Receipt {
+  /** The chunk's `_id`. */
+  id: unknown;
+  digest: string;
+}
+
+export interface Upload {
+  /** The collection of chunks, and the file's id. */
+  chunks: string;
+  id: unknown;
+  user: string;
+  /** Empty if 0.1.0 began it, which recorded no client. Any of the user's may then go on with it. */
+  client: string;
+  /** By chunk number. */
+  receipts: Map<number, Receipt>;
+  /** The `contentKey` of its file, once that has come. */
+  file?: string;
+}
+
+export const digestOf = (chunk: Uint8Array): string => hash('sha256', chunk, 'base64').slice(0, 22);
+
+/** It tells a device's file from one that the app's server has since stored under the same id. */
+export const contentKey = (file: Exact): string => CONTENT_FIELDS.map((name) => valueKey(file.get(name))).join('\n');
+
+/** Whether a file with this `contentKey` has that value in one of the `CONTENT_FIELDS`. */
+export const hasContentField = (key: string, name: string, value: unknown): boolean =>
+  key.split('\n')[CONTENT_FIELDS.indexOf(name)] === valueKey(value);
+
+export const chunkCount = (file: Exact): number =>
+  Math.ceil(Number(file.get('length')) / Number(file.get('chunkSize'))) || 0;
+
+export const uploadId = (chunks: string, id: unknown): object => ({ chunks, id });
+
+export function parseUpload(bytes: Uint8Array): Upload {
+  const fields = exact(bytes);
+  const key = fields.get('_id') as Exact;
+  const receipts = (fields.get('receipts') ?? []) as [unknown, unknown, string][];
+  return {
+    chunks: key.get('chunks') as string,
+    id: key.get('id'),
+    user: fields.get('user') as string,
+    client: (fields.get('client') ?? '') as string,
+    receipts: new Map(receipts.map(([n, id, digest]) => [Number(n), { id, digest }])),
+    file: fields.get('file') as string | undefined,
+  };
+}
+
+/** 0.1.0 recorded no digests. The chunks that such an upload has when it is first read are taken as its own. */
+export async function loadUpload(transaction: Transaction, bytes: Uint8Array): Promise<Upload> {
+  const upload = parseUpload(bytes);
+  if (exact(bytes).has('receipts')) return upload;
+  for await (const chunk of transaction.scan(upload.chunks, { files_id: is(upload.id) })) {
+    const fields = exact(chunk);
+    upload.receipts.set(Number(fields.get('n')), { id: fields.get('_id'), digest: digestOf(chunk) });
+  }
+  return upload;
+}
+
+export function saveUpload({ chunks, id, user, client, receipts, file }: Upload, since = new Date()): Statement {
+  const listed = Array.from(receipts, ([n, receipt]) => [n, receipt.id, receipt.digest]);
+  const updateMods = { user, client, since, receipts: listed, ...(file && { file }) };
+  const filter = { _id: is(uploadId(chunks, id)) };
+  return { op: 'update', collection: UPLOADS, fields: { filter, updateMods, upsert: true } };
+}
+
+export const forgetUpload = (chunks: string, id: unknown): Statement => deleteOne(UPLOADS, uploadId(chunks, id));
+
+export function deleteOwnChunks({ chunks, id, receipts }: Upload): Statement {
+  return deleteMany(chunks, { files_id: is(id), _id: { $in: Array.from(receipts.values(), (receipt) => receipt.id) } });
+}
+
+/** When each feed's database is next swept. A feed stands for a handler that is in use. */
+const sweeps = new WeakMap<object, number>();
+
+export async function sweepIfDue(db: Db, feed: object): Promise<void> {
+  if (performance.now() < (sweeps.get(feed) ?? 0)) return;
+  sweeps.set(feed, performance.now() + SWEEP_MS);
+  try {
+    if (await sweep(db)) sweeps.delete(feed);
+  } catch (error) {
+    // Another handler is sweeping, or a device has taken up its upload again.
+    if (!isTransient(error)) throw error;
+  }
+}
+
+/**
+ * Deletes the uploads that got no further for 30 days, and the records whose files have gone. It also gives digests to
+ * the records of 0.1.0, before other chunks can land beside theirs. Says whether more may be due.
+ */
+async function sweep(db: Db): Promise<boolean> {
+  const indexes = ['since', 'client'].map((field) => ({ key: { [field]: 1 }, name: `${field}_1` }));
+  const limit = new Date(Date.now() - ABANDONED_MS);
+  await new Reader(db).command({ createIndexes: UPLOADS, indexes, writeConcern: MAJORITY });
+  return commit(db, async (transaction) => {
+    const isDue = { $or: [{ since: { $lt: limit } }, { client: null }] };
+    const records = await transaction.find(UPLOADS, [isDue], { limit: RECORDS_PER_SWEEP }, 1 << 20);
+    const uploads = [];
+    for (const record of records) {
+      uploads.push({ ...(await loadUpload(transaction, record)), since: exact(record).get('since') as Date });
+    }
+    const files = await readContentKeys(transaction, uploads);
+    const statements = uploads.flatMap((upload) => {
+      const file = files.get(documentKey(upload.chunks, upload.id));
+      if (upload.since >= limit) return saveUpload(upload, upload.since);
+      if (file && file === upload.file) return saveUpload(upload);
+      // The chunks of another file under this id may have the very ids that the upload's had.
+      return [...(file ? [] : [deleteOwnChunks(upload)]), forgetUpload(upload.chunks, upload.id)];
+    });
+    await transaction.run(statements);
+    return records.length > 0;
+  });
+}
+
+/** The `contentKey` of those of these files that exist, by the `documentKey` of their chunks' collection and id. */
+export async function readContentKeys(
+  reader: Reader,
+  files: { chunks: string; id: unknown }[],
+): Promise<Map<string, string>> {
+  const keys = new Map<string, string>();
+  for (const [chunks, byIds] of byCollection(files.map(({ chunks, id }) => ({ collection: chunks, id })))) {
+    for (const file of (await reader.find(filesOf(chunks) as string, [byIds], CONTENT_PROJECTION)).map(exact)) {
+      keys.set(documentKey(chunks, file.get('_id')), contentKey(file));
+    }
+  }
+  return keys;
+}
