@@ -179,7 +179,7 @@ impl Reconciliation {
         let base = [old_base.clone(), rehearsed.unwrap_or(old_base)];
         // The migration has not seen a document that had expired or was evicted, so it says nothing about its writes.
         let unexpired = before.unexpired(&self.original, replica.call.context.now).await?;
-        let was_seen = pending::replayed(draft, base[0].clone(), &numbers).await? == shown[0]
+        let was_seen = is_alike(&pending::replayed(draft, base[0].clone(), &numbers).await?, &shown[0])
             && unexpired.zip(borrowed(&shown[0])).is_none_or(|(filter, doc)| filter.matches(doc).unwrap_or(false));
         let plan = match was_seen && (is_known || (shown[0].is_some() && shown[0] == shown[1])) {
             true => self.plan(draft, &key, &numbers, &base, &shown).await?,
@@ -211,7 +211,7 @@ impl Reconciliation {
         } else if pending::is_rebased(view, key).await? {
             // Converted, they would overwrite what the pull brought without leaving a conflict.
             return Ok(Plan::Mark);
-        } else if pending::replayed(view, base[1].clone(), numbers).await? == shown[1]
+        } else if is_alike(&pending::replayed(view, base[1].clone(), numbers).await?, &shown[1])
             && !filters_read_changes(view, numbers, [base, shown]).await?
         {
             return Ok(Plan::Keep);
@@ -268,6 +268,21 @@ impl Reconciliation {
         }
         Ok(())
     }
+}
+
+/// Equal but for the order of fields, which depends on whether a write or the migration added its own first.
+fn is_alike(a: &Option<DocBuf>, b: &Option<DocBuf>) -> bool {
+    fn has_same_fields(a: Doc, b: Doc) -> bool {
+        let others: FxHashMap<_, _> = b.iter().map(|field| (field.name, field)).collect();
+        a.iter().count() == others.len()
+            && a.iter().all(|field| {
+                others.get(field.name).filter(|other| other.kind == field.kind).is_some_and(|other| {
+                    let children = field.children().zip(other.children());
+                    field.payload() == other.payload() || children.is_some_and(|(a, b)| has_same_fields(a, b))
+                })
+            })
+    }
+    a == b || borrowed(a).zip(borrowed(b)).is_some_and(|(a, b)| has_same_fields(a, b))
 }
 
 /// Whether a write's filter reads a field that the migration has changed, and so would now ask something else.

@@ -1,0 +1,190 @@
+// What a device's migration does to synced documents and to its unsent writes.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { serialize } from 'bson';
+import { open } from 'satcheldb';
+import { startReplicaSet } from '../support/deployments.mjs';
+import { cutOff, goThrough, pair, reasons } from './pair.mjs';
+import { deployment, eventually, slow } from './support.mjs';
+
+const mongo = deployment(startReplicaSet);
+const migrations = {
+  1: (tx) => tx.collection('notes').updateMany({}, { $mul: { balance: 100 } }),
+  2: (tx) =>
+    tx.collection('notes').updateMany({}, [{ $set: { names: { $split: ['$name', ' '] } } }, { $unset: 'name' }]),
+};
+const before = (_id, balance = 12) => ({ _id, balance, name: 'Ada Lovelace' });
+const after = (_id, balance = 1200, more = {}) => ({ _id, balance, names: ['Ada', 'Lovelace'], ...more });
+const VERSIONED = { migrations: {}, opened: { migrations: {} } };
+const sorted = (notes) => notes.find().sort({ _id: 1 }).toArray();
+
+/** The same database under newer code, not yet syncing. */
+async function upgraded(device, steps = migrations) {
+  await device.link.stop();
+  return open(device.db.databaseName, { storage: 'memory', migrations: steps }).ready();
+}
+
+test('a migration happens once, whenever each device gets it', slow, async (t) => {
+  const { site, a, b, notes, join, same } = await pair(t, mongo, [before(1)], VERSIONED);
+  await site.restart({ migrations });
+  const laptop = await join(await upgraded(a));
+  await laptop.notes.insertOne(after(2));
+  await goThrough(laptop);
+  await b.reaches('outdated');
+  assert.deepEqual(await sorted(b.notes), [before(1)]);
+  const handle = await upgraded(b);
+  assert.deepEqual(await sorted(handle.collection('notes')), [after(1)]);
+  assert.equal((await handle.command({ syncState: 1 })).pending, 0);
+  await same([laptop, await join(handle), await join(open('new', { storage: 'memory', migrations }))]);
+  assert.deepEqual(await sorted(notes), [after(1), after(2)]);
+});
+
+test('unsent work goes through in the new shape, or is kept', slow, async (t) => {
+  const { site, b, notes, join, same } = await pair(
+    t,
+    mongo,
+    [1, 2, 3, 4, 5, 6, 7, 8].map((_id) => before(_id)),
+    VERSIONED,
+  );
+  await cutOff(b);
+  for (const _id of [1, 1, 2]) await b.notes.updateOne({ _id }, { $inc: { balance: 5 } });
+  await b.notes.updateOne({ _id: 3 }, { $inc: { visits: 1 } });
+  await b.notes.deleteOne({ _id: 4 });
+  await b.notes.updateOne({ _id: 5, balance: { $gte: 10 } }, { $set: { isRich: true } });
+  await b.notes.insertOne(before(9));
+  await b.notes.updateOne({ _id: 9 }, { $set: { name: 'Ada King' } });
+  await b.db.transaction(async (tx) => {
+    await tx.collection('notes').updateOne({ _id: 6 }, { $inc: { balance: -1 } });
+    await tx.collection('notes').updateOne({ _id: 7 }, { $inc: { balance: 1 } });
+  });
+  await notes.updateOne({ _id: 2 }, { $inc: { balance: 1 } });
+  await notes.updateOne({ _id: 3 }, { $inc: { visits: 1 } });
+  await notes.updateOne({ _id: 5 }, { $set: { balance: 5 } });
+  await site.restart({ migrations });
+  b.goOnline();
+  await b.reaches('outdated');
+  const phone = await join(await upgraded(b));
+  assert.deepEqual(reasons(await phone.settle()), [
+    [2, 112, after(2, 1700)],
+    [5, 112, after(5, 1200, { isRich: true })],
+  ]);
+  assert.deepEqual(await phone.link.conflicts(), []);
+  assert.deepEqual(await sorted(notes), [
+    after(1, 2200),
+    after(2, 1300),
+    after(3, 1200, { visits: 2 }),
+    after(5, 500),
+    after(6, 1100),
+    after(7, 1300),
+    after(8),
+    after(9, 1200, { names: ['Ada', 'King'] }),
+  ]);
+  await same([phone]);
+});
+
+test('transactions that cannot be converted are rejected whole', slow, async (t) => {
+  const { site, b, notes, join, same } = await pair(
+    t,
+    mongo,
+    [1, 2, 3].map((_id) => before(_id)),
+    VERSIONED,
+  );
+  await cutOff(b);
+  for (const to of [2, 3]) {
+    await b.db.transaction(async (tx) => {
+      await tx.collection('notes').updateOne({ _id: 1 }, { $inc: { balance: -1 } });
+      await tx.collection('notes').updateOne({ _id: to }, { $inc: { balance: 1 } });
+    });
+  }
+  await site.restart({ migrations });
+  const phone = await join(await upgraded(b));
+  assert.deepEqual(
+    (await phone.settle()).map(({ documentId }) => documentId),
+    [1, 2, 3],
+  );
+  assert.deepEqual(await sorted(notes), [after(1), after(2), after(3)]);
+  await same([phone]);
+});
+
+test('writes whose answer was lost before the migration are not applied again', slow, async (t) => {
+  const { site, b, notes, join, same } = await pair(t, mongo, [before(1), before(2)], VERSIONED);
+  await b.link.stop();
+  await b.notes.updateMany({}, { $inc: { balance: 1 } });
+  const { client, user } = await b.db.command({ syncState: 1 });
+  const { after: last, confirmed, writes } = await b.db.command({ readOutbox: 1 });
+  const header = serialize({ protocol: 2, op: 'push', client, user, after: last, confirmed, schemaVersion: 0 });
+  const headers = { authorization: user, 'content-type': 'application/bson' };
+  await fetch(site.url, { method: 'POST', headers, body: Buffer.concat([header, writes.buffer]) });
+  await b.notes.updateOne({ _id: 2 }, { $inc: { balance: 1 } });
+  await site.restart({ migrations });
+  const phone = await join(await upgraded(b));
+  assert.deepEqual(reasons(await phone.settle()), [[2, 112, after(2, 1400)]]);
+  assert.deepEqual(await sorted(notes), [after(1, 1300), after(2, 1300)]);
+  await same([phone]);
+});
+
+test("a document that only the device's migration made is kept as rejected", slow, async (t) => {
+  const copying = {
+    async 1(tx) {
+      for (const name of ['notes', 'local']) {
+        for (const { _id } of await tx.collection(name).find().toArray())
+          await tx.collection('other').insertOne({ _id });
+      }
+    },
+  };
+  const { db, site, b, join, same } = await pair(t, mongo, [before(1)], VERSIONED);
+  await b.collection('local').insertOne({ _id: 'only here' });
+  await site.restart({ migrations: copying });
+  const phone = await join(await upgraded(b, copying));
+  await eventually(async () =>
+    assert.deepEqual(reasons(await phone.link.rejected()), [['only here', 112, { _id: 'only here' }]]),
+  );
+  assert.deepEqual(await db.collection('other').find().toArray(), [{ _id: 1 }]);
+  await same([phone]);
+});
+
+for (const becomesVersioned of [false, true]) {
+  const name = becomesVersioned ? 'until after the device has migrated' : 'at all';
+  test(`where the server records no version ${name}, confirmed documents are left alone`, slow, async (t) => {
+    const warned = t.mock.method(console, 'warn', () => {});
+    const { site, b, notes, join, same } = await pair(t, mongo, [before(1), before(2), before(3)]);
+    await cutOff(b);
+    await b.notes.updateOne({ _id: 2 }, { $inc: { balance: 5 } });
+    await b.notes.insertOne(before(4));
+    await b.collection('local').insertOne({ _id: 1 });
+    const steps = {
+      ...migrations,
+      async 3(tx) {
+        await tx.collection('notes').deleteOne({ _id: 3 });
+        await tx.collection('local').updateMany({}, { $set: { isMigrated: true } });
+      },
+    };
+    const handle = await upgraded(b, steps);
+    assert.deepEqual(await sorted(handle.collection('notes')), [before(1), before(2, 17), before(3), after(4)]);
+    assert.equal((await handle.collection('local').findOne()).isMigrated, true);
+    assert.equal(warned.mock.calls.length, 1);
+    if (becomesVersioned) await site.restart({ migrations: steps });
+    const phone = await join(handle);
+    assert.deepEqual(reasons(await phone.settle()), becomesVersioned ? [[2, 112, before(2, 17)]] : []);
+    assert.deepEqual(
+      await sorted(notes),
+      becomesVersioned ? [after(1), after(2), after(4)] : [before(1), before(2, 17), before(3), after(4)],
+    );
+    await same([phone]);
+  });
+}
+
+test('a write to a document that the migration could not see is not sent in the old shape', slow, async (t) => {
+  const collections = { notes: { indexes: [{ key: { until: 1 }, expireAfterSeconds: 0 }] } };
+  const options = { migrations: {}, opened: { migrations: {}, collections } };
+  const until = new Date(Date.now() + 3_600_000);
+  const { site, b, notes, join } = await pair(t, mongo, [{ ...before(1), until }], options);
+  await cutOff(b);
+  await b.notes.updateOne({ _id: 1 }, { $inc: { balance: 5 } });
+  const { mock } = t.mock.method(Date, 'now', () => until.getTime() + 1);
+  const handle = await upgraded(b);
+  mock.restore();
+  await site.restart({ migrations });
+  assert.equal((await (await join(handle)).settle()).length, 1);
+  assert.equal((await notes.findOne()).balance, 1200);
+});
