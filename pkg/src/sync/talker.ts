@@ -153,7 +153,9 @@ export class Talker {
 
   private async pull(): Promise<void> {
     const mark = this.changed.mark();
-    let { client, collections, user, checkpoint, version, confirmed, schemaVersion } = await this.state();
+    const state = await this.state();
+    const { client, collections, confirmed, schemaVersion } = state;
+    let { user, checkpoint, version } = state;
     if (this.signal.aborted) return;
     if (collections.length === 0) {
       this.succeeded('pull');
@@ -173,14 +175,13 @@ export class Talker {
     try {
       for (let next: Promise<Reply<PageHeader>> | undefined = ask(); next; version++) {
         const { header, bytes }: Reply<PageHeader> = await next;
-        // A lost page is pulled again. But the server forgets a rejection once it hears that it was confirmed.
-        const writeConcern = { j: header.seq > confirmed };
+        // A lost page is pulled again. But the server forgets rejections and conflicts once it hears they are confirmed.
+        const confirms = header.seq > confirmed;
         ({ user, checkpoint } = header);
-        confirmed = Math.max(confirmed, header.seq);
         [this.isConnected, pulling.waits] = [true, false];
-        // The next page travels while this one is stored. It is dropped if this one is.
-        next = header.hasMore ? ask() : undefined;
-        const { applied } = await this.caller.run({ applyPage: version, writeConcern }, [bytes]);
+        // The next page travels while this one is stored, unless asking for it would say that this one has been.
+        next = header.hasMore && !confirms ? ask() : undefined;
+        const { applied } = await this.caller.run({ applyPage: version, writeConcern: { j: confirms } }, [bytes]);
         if (!applied || controller.signal.aborted) break;
         this.isCaughtUp = !header.hasMore;
         this.snapshots = this.isCaughtUp ? 0 : this.snapshots + Number(header.begins ?? 0);
