@@ -214,7 +214,8 @@ function regex(pattern: string, flags: string, options: DecodeOptions): RegExp |
       return new RegExp(pattern, flags);
     } catch {}
   }
-  return new BSONRegExp(pattern, flags);
+  // MongoDB stores any flags, such as `g`, but the constructor refuses those that it cannot match with.
+  return Object.assign(new BSONRegExp(pattern), { options: flags });
 }
 
 function asReference(document: Document): Document {

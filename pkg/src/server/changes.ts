@@ -4,7 +4,7 @@
 
 import type { Filter, ReadFilters } from './access.js';
 import { Reader } from './mongo.js';
-import { documentOf, ITEM_BYTES, identityOf, idOf, section, sizeOf } from './raw.js';
+import { documentOf, hasUtf8Id, ITEM_BYTES, identityOf, idOf, section, sizeOf } from './raw.js';
 import { type ChangeEvent, timeAt } from './stream.js';
 
 /** What a page aims for. The rest of a reply is left for the outcomes of the device's own writes. */
@@ -94,7 +94,8 @@ async function readChanged(reader: Reader, name: string, filter: Filter, events:
   }
   for (const doc of docs) byId.delete(identityOf(doc));
   const earlier = [...byId.values()].flat().flatMap(({ before }) => before ?? []);
-  const visible = await matching(new Reader(reader.db), filter, earlier);
+  // A device cannot store an id that is not UTF-8, so it has nothing to remove, and could not read the section.
+  const visible = await matching(new Reader(reader.db), filter, earlier.filter(hasUtf8Id));
   const removed = [...new Map(visible.map((doc) => [identityOf(doc), idOf(doc)])).values()];
   return docs.length + removed.length > 0 ? [section({ c: name, removed }, docs)] : [];
 }

@@ -1,6 +1,6 @@
 // BSON that passes through unchanged. The driver's defaults would turn 1.0 into 1 and reorder names such as "2".
 
-import { Buffer } from 'node:buffer';
+import { Buffer, isUtf8 } from 'node:buffer';
 import { BSONError, type Document, deserialize, onDemand, serialize } from 'bson';
 import { Tag } from '../bson/tags.js';
 import { Verbatim } from './verbatim.js';
@@ -90,6 +90,31 @@ export const keyOf = (bytes: Uint8Array): Buffer => single('_id', ...idElement(b
 
 /** The `_id` of a document from MongoDB, to be named in a command or a section. */
 export const idOf = (bytes: Uint8Array): unknown => lossless(...idElement(bytes));
+
+/** Whether every name and every text in a value is valid UTF-8. */
+function isUtf8Throughout(tag: number, payload: Uint8Array): boolean {
+  const textEnd = (at: number) => at + 4 + bufferOf(payload).readInt32LE(at);
+  switch (tag) {
+    case Tag.Document:
+    case Tag.Array:
+      return [...onDemand.parseToElements(payload)].every(
+        ([kind, nameAt, nameLength, at, length]) =>
+          isUtf8(payload.subarray(nameAt, nameAt + nameLength)) &&
+          isUtf8Throughout(kind, payload.subarray(at, at + length)),
+      );
+    case Tag.String:
+    case Tag.Code:
+    case Tag.Symbol:
+    case Tag.DbPointer:
+      return isUtf8(payload.subarray(4, textEnd(0)));
+    case Tag.CodeWithScope:
+      return isUtf8(payload.subarray(8, textEnd(4))) && isUtf8Throughout(Tag.Document, payload.subarray(textEnd(4)));
+    default:
+      return tag !== Tag.Regex || isUtf8(payload);
+  }
+}
+
+export const hasUtf8Id = (bytes: Uint8Array): boolean => isUtf8Throughout(...idElement(bytes));
 
 /** Equal for documents with the very same `_id`. */
 export const identityOf = (bytes: Uint8Array): string => keyOf(bytes).toString('latin1');
