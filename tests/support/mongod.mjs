@@ -40,6 +40,7 @@ async function accepts(port) {
  * @param {{ program?: 'mongod' | 'mongos', port?: number, folder?: string }} options to restart a server, pass the
  *   `port` and `folder` of one that was stopped with `{ keep: true }`
  * @returns {Promise<{ host: string, port: number, uri: string, folder: string, pid: number,
+ *   restart: () => Promise<void>,
  *   stop: (options?: { signal?: NodeJS.Signals, keep?: boolean }) => Promise<void> }>} `host` includes the port
  */
 export async function startMongod(args = [], { program = 'mongod', port, folder } = {}) {
@@ -72,5 +73,8 @@ export async function startMongod(args = [], { program = 'mongod', port, folder 
     await sleep(100);
   }
   const host = `${HOST}:${port}`;
-  return { host, port, uri: `mongodb://${host}/?directConnection=true`, folder, pid: child.pid, stop };
+  const server = { host, port, uri: `mongodb://${host}/?directConnection=true`, folder, pid: child.pid, stop };
+  const restart = async () =>
+    void Object.assign(server, await startMongod(args, { program, port, folder }), { restart });
+  return Object.assign(server, { restart });
 }
