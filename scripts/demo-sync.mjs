@@ -7,6 +7,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { mongod, npmPackages, run } from './setup.mjs';
 import { buildSite, siteHandler } from './site.mjs';
@@ -22,6 +23,7 @@ npmPackages();
 if (!options['no-build']) run(process.execPath, 'scripts/build.mjs');
 const { MongoClient } = await import('mongodb');
 const { createSyncHandler, toNodeHandler } = await import('satcheldb/server');
+const { addSamples, emptyBin } = await import('../www/mailbox/server.mjs');
 const { startCluster, startReplicaSet } = await import('../tests/support/deployments.mjs');
 
 const server = createServer();
@@ -40,8 +42,10 @@ for (const signal of ['SIGINT', 'SIGTERM']) {
 const client = new MongoClient(mongo.uri);
 const db = client.db('mailbox');
 if (options.sharded) await client.db('admin').command({ shardCollection: 'mailbox.messages', key: { _id: 'hashed' } });
-// Expiry is not sent as deletes, so the server empties its own bin.
-await db.collection('messages').createIndex({ 'binned.until': 1 }, { expireAfterSeconds: 0 });
+await addSamples(db);
+void (async () => {
+  while (true) await Promise.all([emptyBin(db).catch(console.error), sleep(1000)]);
+})();
 
 // Everyone on this machine is one user. A real app checks a token or a cookie here, and filters by owner.
 const everything = { read: {}, write: {} };

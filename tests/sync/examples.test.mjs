@@ -52,5 +52,5 @@ test('the demo serves the mailbox, and syncs its messages', slow, async (t) => {
   assert.match(await (await fetch(link)).text(), /<script type="module"/);
   for (const db of devices) sync(db, { url: new URL('/sync', link), collections: ['messages'] });
   await devices[0].collection('messages').insertOne({ _id: 1 });
-  await eventually(async () => assert.equal(await devices[1].collection('messages').countDocuments(), 1));
+  await eventually(async () => assert.equal(await devices[1].collection('messages').countDocuments({ _id: 1 }), 1));
 });

@@ -15,8 +15,10 @@ export interface Message {
   date: Date;
   unread: boolean;
   starred: boolean;
-  /** Only in the bin: where it was before, and when the TTL index removes it. */
-  binned?: { from: Exclude<Folder, 'bin'>; until: Date };
+  /** Counts the edits of a draft, and its sending, so that a filter can ask for the version that a device saw. */
+  revision?: number;
+  /** Only in the bin: where it was before, and when it is deleted. With sync, the server sets that time. */
+  binned?: { from: Exclude<Folder, 'bin'>; until?: Date };
 }
 
 export interface Activity {
@@ -26,7 +28,8 @@ export interface Activity {
 }
 
 export interface Attachment extends GridFSFile {
-  metadata: { messageId: ObjectId; expiresAt?: Date };
+  /** Absent between a file's upload and the transaction that gives it to a draft. */
+  metadata?: { messageId: ObjectId };
 }
 
 interface Schema {
@@ -38,8 +41,6 @@ interface Schema {
 
 export type Mailbox = Db<Schema>;
 
-/** Short, so that a visitor can watch the bin empty itself. */
-export const BIN_MINUTES = 10;
 export const ACTIVITY_ENTRIES = 50;
 
 /** `npm run demo:sync` links here with `?sync=NAME`. Each name has a database of its own, as a device would. */

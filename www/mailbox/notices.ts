@@ -1,12 +1,14 @@
 // The one message at the foot of the page: what was just done, with a way to undo it, or what went wrong.
 
 import { useSyncExternalStore } from 'react';
+import type { View } from './route.js';
 
 export interface Notice {
   text: string;
   isError?: boolean;
   undo?: () => Promise<unknown>;
-  onDismiss?: () => Promise<unknown>;
+  /** Where there is more to see. */
+  view?: View;
 }
 
 let current: Notice | undefined;

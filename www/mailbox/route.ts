@@ -11,10 +11,13 @@ export const TITLES = {
   archive: 'Archive',
   bin: 'Bin',
   activity: 'Activity',
+  conflicts: 'Conflicts',
 };
 
 export type View = keyof typeof TITLES;
-export type MailView = Exclude<View, 'activity'>;
+export type MailView = Exclude<View, 'activity' | 'conflicts'>;
+
+export const showsMail = (view: View): view is MailView => view !== 'activity' && view !== 'conflicts';
 
 export const linkTo = (view: View, id?: ObjectId): string => (id ? `#/${view}/${id}` : `#/${view}`);
 export const goTo = (view: View, id?: ObjectId): void => location.assign(linkTo(view, id));

@@ -1,12 +1,11 @@
-// Generated mail, from teams at the domains that are reserved for examples.
+// Generated mail, from teams at the domains that are reserved for examples. The page and the server both load this.
 
-import { ObjectId } from 'satcheldb';
 import type { Message } from './database.js';
 
 export const ME = { name: 'Operations', address: 'operations@example.com' };
 
 export interface Sample {
-  message: Message;
+  message: Omit<Message, '_id'>;
   file?: File;
 }
 
@@ -116,7 +115,7 @@ export function sampleAt(n: number, date: Date): Sample {
   const { from, subject, paragraphs, file } = pick(LETTERS, n)(n);
   const [name, address] = from;
   const body = [...paragraphs, `Thanks,\n${name}`].join('\n\n');
-  const envelope = { _id: new ObjectId(), from: { name, address }, to: ME.address, date };
+  const envelope = { from: { name, address }, to: ME.address, date };
   return { message: { ...envelope, folder: 'inbox', subject, body, unread: true, starred: false }, file };
 }
 

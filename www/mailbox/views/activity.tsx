@@ -18,7 +18,7 @@ const ACTIONS: Record<Activity['action'], [LucideIcon, string]> = {
 export function ActivityLog() {
   const { data: entries, error } = useLiveQuery(recentActivity, []);
   return (
-    <div className="activity-pane">
+    <div className="wide-pane">
       <div className="bar">
         <h2 id="activity-title">Activity</h2>
         <span className="muted">The last {ACTIVITY_ENTRIES} changes on this device</span>

@@ -1,7 +1,8 @@
 import { MailOpen } from 'lucide-react';
 import { useEffect, useState } from 'react';
-import { useRoute } from '../route.js';
+import { showsMail, useRoute } from '../route.js';
 import { ActivityLog } from './activity.js';
+import { ConflictList } from './conflicts.js';
 import { MessageList } from './list.js';
 import { OpenMessage } from './message.js';
 import { Placeholder } from './parts.js';
@@ -15,12 +16,12 @@ export function App({ prepared }: { prepared: Promise<unknown> }) {
   useEffect(() => void prepared.then(() => setPrepared(true)), [prepared]);
 
   return (
-    <div className="app" data-reading={view !== 'activity' && id !== undefined}>
+    <div className="app" data-reading={showsMail(view) && id !== undefined}>
       <Sidebar view={view} />
       <main>
-        {view === 'activity' ? (
-          <ActivityLog />
-        ) : (
+        {view === 'activity' && <ActivityLog />}
+        {view === 'conflicts' && <ConflictList />}
+        {showsMail(view) && (
           <>
             <MessageList key={view} view={view} openId={id} isPrepared={isPrepared} />
             <div className="message-pane">

@@ -16,17 +16,21 @@ export function Attachments({ messageId, isRemovable = false }: { messageId: Obj
   return (
     <ul className="attachments" aria-label="Attachments">
       {files.map((file) => (
-        <Card key={String(file._id)} file={file} isRemovable={isRemovable} />
+        <Card
+          key={String(file._id)}
+          file={file}
+          onRemove={isRemovable ? () => removeAttachment(messageId, file._id) : undefined}
+        />
       ))}
     </ul>
   );
 }
 
-function Card({ file, isRemovable }: { file: Attachment; isRemovable: boolean }) {
+function Card({ file, onRemove }: { file: Attachment; onRemove?: () => Promise<unknown> }) {
   const { _id, filename, length, contentType } = file;
   const { url, error } = useFileUrl(attachments, _id);
   const [isUnreadable, setUnreadable] = useState(false);
-  const hasPreview = contentType?.startsWith('image/') && !isRemovable && !isUnreadable && !error;
+  const hasPreview = contentType?.startsWith('image/') && !onRemove && !isUnreadable && !error;
   return (
     <li>
       <a href={url} download={filename}>
@@ -37,9 +41,7 @@ function Card({ file, isRemovable }: { file: Attachment; isRemovable: boolean })
         <span className="name">{filename}</span>
         <span className="muted">{error ? 'Not available' : fileSize(length)}</span>
       </a>
-      {isRemovable && (
-        <IconButton icon={X} label={`Remove ${filename}`} onClick={() => announce(removeAttachment(_id))} />
-      )}
+      {onRemove && <IconButton icon={X} label={`Remove ${filename}`} onClick={() => announce(onRemove())} />}
     </li>
   );
 }

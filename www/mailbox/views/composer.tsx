@@ -2,28 +2,13 @@
 
 import { Paperclip, Send } from 'lucide-react';
 import { type ChangeEvent, type SyntheticEvent, useRef, useState } from 'react';
-import { attach, type DraftFields, editDraft, send } from '../actions.js';
+import { attach, send } from '../actions.js';
 import type { Message } from '../database.js';
 import { announce } from '../notices.js';
 import { goTo } from '../route.js';
 import { Attachments } from './attachments.js';
+import { useField } from './field.js';
 import { takeFocus } from './parts.js';
-
-/** A field's props. A write comes back a moment after its keystroke, so a field being typed in keeps its own text. */
-function useField(draft: Message, name: keyof DraftFields) {
-  const [typed, setTyped] = useState<string>();
-  const isStored = useRef(Promise.resolve(true));
-  return {
-    value: typed ?? draft[name],
-    onChange({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) {
-      setTyped(target.value);
-      isStored.current = announce(editDraft(draft._id, { [name]: target.value }));
-    },
-    async onBlur() {
-      if (await isStored.current) setTyped((now) => (now === typed ? undefined : now));
-    },
-  };
-}
 
 export function Composer({ draft }: { draft: Message }) {
   const [to, subject, body] = [useField(draft, 'to'), useField(draft, 'subject'), useField(draft, 'body')];
@@ -45,7 +30,9 @@ export function Composer({ draft }: { draft: Message }) {
 
   function submit(event: SyntheticEvent) {
     event.preventDefault();
-    const sending = send(draft._id).then(() => goTo('sent'));
+    const sending = send(draft._id, { to: to.value, subject: subject.value, body: body.value }).then(() =>
+      goTo('sent'),
+    );
     void announce(sending, { text: 'Filed under Sent. This example delivers no mail.' });
   }
 

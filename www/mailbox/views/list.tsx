@@ -5,7 +5,7 @@ import { useEffect, useRef, useState } from 'react';
 import type { ObjectId } from 'satcheldb';
 import { useLiveQuery } from 'satcheldb/react';
 import { deleteForGood, receive } from '../actions.js';
-import { BIN_MINUTES } from '../database.js';
+import { BIN_MINUTES } from '../bin.js';
 import { counted } from '../format.js';
 import { announce } from '../notices.js';
 import { listing } from '../queries.js';

@@ -5,7 +5,8 @@ import { type ReactNode, useEffect } from 'react';
 import type { ObjectId } from 'satcheldb';
 import { useLiveQuery } from 'satcheldb/react';
 import { deleteForGood, mark, move, moveToBin, replyTo } from '../actions.js';
-import type { Message } from '../database.js';
+import { BIN_MINUTES } from '../bin.js';
+import type { Folder, Message } from '../database.js';
 import { fullDate, subjectOf } from '../format.js';
 import { announce, type Notice } from '../notices.js';
 import { messageById } from '../queries.js';
@@ -46,7 +47,7 @@ function Tools({ message, view }: { message: Message; view: MailView }): ReactNo
         <button
           type="button"
           className="button"
-          onClick={() => closeAfter(move(message, origin), { text: `Moved to ${TITLES[origin]}` })}
+          onClick={() => closeAfter(move(_id, 'bin', origin), { text: `Moved to ${TITLES[origin]}` })}
         >
           <ArchiveRestore /> Restore
         </button>
@@ -61,9 +62,9 @@ function Tools({ message, view }: { message: Message; view: MailView }): ReactNo
     );
   }
 
-  const undo = () => move(message, folder);
+  const undoFrom = (target: Folder) => () => move(_id, target, folder);
   const moveTo = (target: 'inbox' | 'archive') =>
-    closeAfter(move(message, target), { text: `Moved to ${TITLES[target]}`, undo });
+    closeAfter(move(_id, folder, target), { text: `Moved to ${TITLES[target]}`, undo: undoFrom(target) });
   return (
     <>
       {folder === 'inbox' && <IconButton icon={Archive} label="Archive" onClick={() => moveTo('archive')} />}
@@ -71,7 +72,7 @@ function Tools({ message, view }: { message: Message; view: MailView }): ReactNo
       <IconButton
         icon={Trash2}
         label="Delete"
-        onClick={() => closeAfter(moveToBin(message), { text: 'Moved to Bin', undo })}
+        onClick={() => closeAfter(moveToBin(_id, folder), { text: 'Moved to Bin', undo: undoFrom('bin') })}
       />
       {folder !== 'drafts' && (
         <>
@@ -95,9 +96,13 @@ function Reader({ message }: { message: Message }) {
       {binned && (
         <p className="banner">
           <Timer />
-          <span>
-            Deleted for good in <Countdown until={binned.until} />
-          </span>
+          {binned.until ? (
+            <span>
+              Deleted for good in <Countdown until={binned.until} />
+            </span>
+          ) : (
+            <span>Deleted for good {BIN_MINUTES} minutes after this device has synced</span>
+          )}
         </p>
       )}
       <h2 id="subject" tabIndex={-1} ref={takeFocus}>

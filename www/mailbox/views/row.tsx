@@ -51,7 +51,7 @@ export const Row = memo(function Row({ message, view, words, isOpen, hasFiles }:
         <span className="when">
           {hasFiles && <Paperclip role="img" aria-label="With attachments" />}
           {folder !== view && <span className="tag">{TITLES[folder]}</span>}
-          {binned ? (
+          {binned?.until ? (
             <span>
               <Countdown until={binned.until} /> left
             </span>

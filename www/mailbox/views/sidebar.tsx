@@ -1,7 +1,20 @@
-import { Archive, FilePen, History, Inbox, type LucideIcon, Mail, Send, SquarePen, Star, Trash2 } from 'lucide-react';
+import {
+  Archive,
+  FilePen,
+  History,
+  Inbox,
+  type LucideIcon,
+  Mail,
+  Send,
+  SquarePen,
+  Star,
+  Trash2,
+  TriangleAlert,
+} from 'lucide-react';
 import { useEffect } from 'react';
 import { useLiveQuery } from 'satcheldb/react';
 import { startDraft } from '../actions.js';
+import { useConflicts } from '../conflicts.js';
 import { announce } from '../notices.js';
 import { badges } from '../queries.js';
 import { goTo, linkTo, TITLES, type View } from '../route.js';
@@ -15,13 +28,20 @@ export const ICONS: Record<View, LucideIcon> = {
   archive: Archive,
   bin: Trash2,
   activity: History,
+  conflicts: TriangleAlert,
 };
 
 // On a phone the folders are a strip that scrolls sideways.
 const reveal = (link: HTMLElement | null): void => void link?.scrollIntoView({ block: 'nearest', inline: 'nearest' });
 
 export function Sidebar({ view }: { view: View }) {
-  const counts: Partial<Record<View, number>> = useLiveQuery(() => badges, []).data ?? {};
+  const counts: Partial<Record<View, number>> = {
+    ...useLiveQuery(() => badges, []).data,
+    conflicts: useConflicts().length,
+  };
+  const views = (Object.keys(TITLES) as View[]).filter(
+    (name) => name !== 'conflicts' || name === view || counts.conflicts,
+  );
   const title = `${TITLES[view]}${view === 'inbox' && counts.inbox ? ` (${counts.inbox})` : ''} · Mailbox`;
   useEffect(() => {
     document.title = title;
@@ -41,7 +61,7 @@ export function Sidebar({ view }: { view: View }) {
         <SquarePen /> Compose
       </button>
       <nav aria-label="Folders">
-        {(Object.keys(TITLES) as View[]).map((name) => {
+        {views.map((name) => {
           const Icon = ICONS[name];
           const isCurrent = name === view;
           return (

@@ -1,6 +1,7 @@
 import { X } from 'lucide-react';
 import { useEffect, useState } from 'react';
 import { announce, type Notice, notify, useNotice } from '../notices.js';
+import { goTo, type View } from '../route.js';
 import { IconButton } from './parts.js';
 
 const SHOWN_MS = 8000;
@@ -14,11 +15,11 @@ export function Toast() {
     const timer = setTimeout(() => notify(undefined), SHOWN_MS);
     return () => clearTimeout(timer);
   }, [notice, held]);
-  const undo = notice?.undo;
+  const { undo, view } = notice ?? {};
 
-  function dismiss() {
+  function show(view: View) {
     notify(undefined);
-    if (notice?.onDismiss) void announce(notice.onDismiss());
+    goTo(view);
   }
 
   return (
@@ -34,11 +35,16 @@ export function Toast() {
         <div className="toast" data-error={notice.isError}>
           <span>{notice.text}</span>
           {undo && (
-            <button type="button" className="undo" onClick={() => announce(undo(), { text: 'Undone' })}>
+            <button type="button" className="action" onClick={() => announce(undo(), { text: 'Undone' })}>
               Undo
             </button>
           )}
-          <IconButton icon={X} label="Dismiss" onClick={dismiss} />
+          {view && (
+            <button type="button" className="action" onClick={() => show(view)}>
+              Show
+            </button>
+          )}
+          <IconButton icon={X} label="Close" onClick={() => notify(undefined)} />
         </div>
       )}
     </div>
