@@ -192,6 +192,9 @@ test('a document that a device overwrote unseen is kept until the device has con
   assert.deepEqual(await new RawClient(ann.site).overwritten(), []);
   ann.confirm();
   assert.deepEqual(await ann.overwritten(), []);
+  // The device may yet fail to store the page that it has confirmed, unless it is waiting for the next.
+  assert.equal(await db.collection('satchel.conflicts').countDocuments(), 3);
+  await ann.post({ op: 'pull', collections: [], waits: true });
   assert.equal(await db.collection('satchel.conflicts').countDocuments(), 0);
 });
 

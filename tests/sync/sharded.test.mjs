@@ -4,7 +4,8 @@ import { GridFSBucket, Long } from 'satcheldb';
 import { SHARDS, startCluster } from '../support/deployments.mjs';
 import { chaos } from './chaos.mjs';
 import { COLLECTIONS } from './edits.mjs';
-import { converge, deployment, eventually, serveSync, slow } from './support.mjs';
+import { range, serveMonitored, together } from './requests.mjs';
+import { converge, deployment, eventually, everything, serveSync, slow } from './support.mjs';
 
 const mongo = deployment(startCluster);
 const admin = (command) => mongo.client.db('admin').command(command);
@@ -66,4 +67,33 @@ test('on shards, ids stay unique, keys can change, and filters hold', slow, asyn
   for (const device of [ann, bob]) await converge(db, [device], ['notes'], { owner: device.user });
   await converge(db, [bob], ['fs.files', 'fs.chunks']);
   assert.equal(await db.collection('notes').countDocuments(), 2);
+});
+
+test('on shards, a batch may move documents, miss its filters and meet twins', slow, async (t) => {
+  const { ann, db, notes, commands } = await serveMonitored(t, mongo, () => ({ notes: everything }));
+  await admin({ enableSharding: db.databaseName, primaryShard: SHARDS[0] });
+  await shard(db, 'notes', { place: 1 });
+  await move(db, 'notes', { place: 1 }, SHARDS[1]);
+  await notes.insertMany(range(300, (_id) => ({ _id, place: _id % 2, n: 0 })));
+  const set = (id, $set, filter = {}) => ({ id, update: { $set }, filter });
+  await ann.judge([{ skip: true }]);
+  commands.length = 0;
+  const updates = range(300, (id) => set(id, id % 100 ? { n: 1 } : { place: 1 }));
+  assert.deepEqual(new Set(await ann.codes(together(updates))), new Set([0]));
+  assert.ok(commands.length < 50, `${commands.length} round trips`);
+  assert.deepEqual([await notes.countDocuments({ place: 1 }), await notes.countDocuments({ n: 1 })], [153, 297]);
+
+  const reasons = await ann.judge([
+    set(1, { n: 1 }, { n: 0 }),
+    set(2, { n: 2 }, { n: 0 }),
+    { id: 3, delete: true, filter: { n: 0 } },
+    { id: 3, insert: { _id: 3, place: 0 } },
+    set(4, { n: 2 }, { n: { $size: 'x' } }),
+  ]);
+  assert.deepEqual(
+    reasons.map((reason) => reason?.code),
+    [undefined, 112, 112, 11000, 2],
+  );
+  assert.doesNotMatch(reasons[4].message, /\$and/);
+  assert.equal(await notes.countDocuments(), 300);
 });

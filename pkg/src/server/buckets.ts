@@ -5,7 +5,7 @@
 
 import { chunksOf, filesOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
-import { checkId, documentKey, isStorableId, storedKey, valueKey } from './ids.js';
+import { checkId, documentKey, isNumber, isStorableId, storedKey, valueKey } from './ids.js';
 import { is, UPLOADS } from './mongo.js';
 import { changesOf } from './operators.js';
 import { type Exact, exact } from './raw.js';
@@ -62,6 +62,21 @@ const final = (what: string) => new Rejection(20, `${what} of a synced file cann
 function fileIdOf(write: Write): unknown {
   const isChunk = filesOf(write.collection) && write.kind !== 'discard';
   return isChunk ? write.document('insert')?.get('files_id') : write.id;
+}
+
+export const isFileInsert = (write: Write): boolean => write.inserts && chunksOf(write.collection) !== undefined;
+
+function hasOwnChunk(file: FileState, upload: Upload, n: number): boolean {
+  const receipt = upload.receipts.get(n);
+  return receipt !== undefined && file.stored.get(documentKey(file.chunks, receipt.id))?.n === n;
+}
+
+/** MongoDB stores some values as others, an empty Timestamp for one. Such a file would not pass for the device's. */
+function checkContentFields(file: Exact): void {
+  const [length, chunkSize, uploadDate] = CONTENT_FIELDS.map((name) => file.get(name));
+  const areNumbers = [length, chunkSize].every((value) => value == null || isNumber(value));
+  if (areNumbers && (uploadDate == null || uploadDate instanceof Date)) return;
+  throw invalid("a file's length and chunkSize must be numbers, and its uploadDate a date");
 }
 
 export class Buckets {
@@ -209,7 +224,7 @@ export class Buckets {
       throw invalid('the chunks of a synced file are numbered from 0 to 99,999; use a larger chunkSizeBytes');
     }
     const twin = this.chunk(write.key);
-    if (twin && !(isTakenOver && twin.file === file)) throw forbidden();
+    if ((twin && !(isTakenOver && twin.file === file)) || hasOwnChunk(file, upload, n)) throw forbidden();
     const dropped = isTakenOver ? this.drop(file) : [];
     const digest = digestOf(write.raw('insert'));
     upload.receipts.set(n, { id: write.id, digest });
@@ -254,9 +269,10 @@ export class Buckets {
 
   private insertFile(file: FileState, document: Exact): void {
     const upload = this.claim(file);
+    checkContentFields(document);
     const count = chunkCount(document);
     for (let n = 0; n < count; n++) {
-      if (file.stored.get(documentKey(file.chunks, upload.receipts.get(n)?.id))?.n === n) continue;
+      if (hasOwnChunk(file, upload, n)) continue;
       throw new Rejection(20, `chunk ${n} of this file is not on the server; insert the file again to send it anew`);
     }
     file.content = contentKey(document);

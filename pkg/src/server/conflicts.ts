@@ -40,11 +40,17 @@ export async function forgetOverwritten(db: Db, client: string, confirmed: numbe
 }
 
 /**
- * A section for each document of writes after `confirmed`, in order. It deletes the others, since a device that only
- * pulls would leave them for ever.
+ * A section for each document of writes after `confirmed`, in order. With `isStored`, the device is known to have that
+ * confirmation on disk, and the other documents are deleted: a device that never pushes again would leave them.
  */
-export async function readOverwritten(reader: Reader, client: string, confirmed: number): Promise<Uint8Array[]> {
-  const stored = await reader.find(CONFLICTS, [between(client, 0, new MaxKey())], { sort: { _id: 1 } });
+export async function readOverwritten(
+  reader: Reader,
+  client: string,
+  confirmed: number,
+  isStored: boolean,
+): Promise<Uint8Array[]> {
+  const wanted = between(client, isStored ? 0 : confirmed + 1, new MaxKey());
+  const stored = await reader.find(CONFLICTS, [wanted], { sort: { _id: 1 } });
   const parts = stored.map((part) => deserialize(part, { promoteBuffers: true }));
   const unconfirmed = parts.filter(({ _id }) => _id.first > confirmed);
   if (unconfirmed.length < parts.length) await forgetOverwritten(reader.db, client, confirmed);

@@ -5,8 +5,6 @@ import type { Db } from 'mongodb';
 import type { Counter } from '../sync/protocol.js';
 import { CLIENTS, Reader } from './mongo.js';
 
-export { readOverwritten } from './conflicts.js';
-
 /** Writes that the client must not simply keep: rejected ones, or without a reason, an insert that it may not read. */
 export interface Outcome {
   first: number;
@@ -34,13 +32,15 @@ export interface ClientRecord extends Counter, Unconfirmed {
   tries?: { timedOut?: number; unfinished?: number };
 }
 
+/** What a page says of the client's writes. */
+export type Confirmation = Counter & { outcomes: Outcome[] };
+
 const BLANK: ClientRecord = { seq: 0, stamp: 0, outcomes: [], rejectedInserts: [], kept: { last: 0, bytes: 0 } };
 
 /** The user is part of it, so that another user's client id names another counter. */
 export const recordId = (user: string, client: string): string => JSON.stringify([user, client]);
 
-/** What a page says of the client's writes. */
-export async function readRecord(reader: Reader, id: string): Promise<Counter & { outcomes: Outcome[] }> {
+export async function readRecord(reader: Reader, id: string): Promise<Confirmation> {
   const [record] = await reader.find(CLIENTS, [{ _id: id }], { projection: { _id: 0, seq: 1, stamp: 1, outcomes: 1 } });
   return { seq: 0, stamp: 0, outcomes: [], ...(record && deserialize(record)) };
 }

@@ -7,11 +7,13 @@ import type { Access } from './access.js';
 import type { Indexes } from './indexes.js';
 import { codeOf, is, Reader } from './mongo.js';
 import { DUPLICATE_KEY, duplicate, forbidden, Rejection } from './rejection.js';
-import { StatementError } from './transaction.js';
+import { hasLabel, StatementError, UNKNOWN_COMMIT } from './transaction.js';
 
 export const INVALID_OPTIONS = 72;
 export const WRITE_CONFLICT = 112;
-const TOO_LARGE_FOR_CACHE = 388;
+export const NO_SUCH_TRANSACTION = 251;
+export const LIFETIME_EXCEEDED = 290;
+export const TOO_LARGE_FOR_CACHE = 388;
 const OBJECT_TOO_LARGE = 10334;
 
 /** Errors of a whole command that are the write's fault. Any other is the server's, and the client tries again. */
@@ -30,8 +32,9 @@ export function isPermanent(error: unknown): boolean {
 
 /** Whether another try may succeed at once. After a commit whose result is unknown, the counter tells. */
 export function isTransient(error: unknown): boolean {
-  const labels = (error as { errorLabels?: string[] }).errorLabels ?? [];
-  return labels.includes('TransientTransactionError') || labels.includes('UnknownTransactionCommitResult');
+  // The error of a statement has no labels.
+  if ([WRITE_CONFLICT, NO_SUCH_TRANSACTION, LIFETIME_EXCEEDED].includes(codeOf(error))) return true;
+  return hasLabel(error, 'TransientTransactionError') || hasLabel(error, UNKNOWN_COMMIT);
 }
 
 /** MongoDB's messages speak only of the document that was written, except that a duplicate reveals another. */

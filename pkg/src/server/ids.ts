@@ -25,17 +25,19 @@ function decimalKey(text: string): string {
   return whole ? scientific(BigInt(whole + fraction), Number(exponent) - fraction.length) : text;
 }
 
-/** Equal for values that MongoDB finds equal. It takes what `exact` gives. */
+export const isNumber = (value: unknown): boolean =>
+  [Int32, Long, Double, Decimal128].some((type) => value instanceof type) && !(value instanceof Timestamp);
+
+/** Equal for values that MongoDB finds equal. It takes what `exact` gives, and undefined for null as the driver does. */
 export function valueKey(value: unknown): string {
   if (value instanceof Map) {
     return `{${Array.from(value, ([name, inner]) => `${JSON.stringify(name)}:${valueKey(inner)}`)}}`;
   }
   if (Array.isArray(value)) return `[${value.map(valueKey)}]`;
-  if (typeof value === 'number' || value instanceof Int32 || value instanceof Double) return doubleKey(Number(value));
-  const isLong = value instanceof Long && !(value instanceof Timestamp);
-  if (isLong || value instanceof Decimal128) return decimalKey(value.toString());
+  if (value instanceof Double) return doubleKey(value.value);
+  if (isNumber(value)) return decimalKey(String(value));
   if (typeof value === 'string' || value instanceof BSONSymbol) return JSON.stringify(value.toString());
-  return value === undefined ? '' : bufferOf(serialize({ value })).toString('base64');
+  return bufferOf(serialize({ value: value ?? null })).toString('base64');
 }
 
 export const documentKey = (collection: string, id: unknown): string => valueKey([collection, id]);
@@ -46,8 +48,9 @@ export const storedKey = (collection: string, document: Uint8Array): string =>
 /** False for a value that `$in` would take for a pattern or an operator. No stored document has such an id. */
 export function isStorableId(id: unknown): boolean {
   if (!(id instanceof Map)) return id !== undefined && !Array.isArray(id) && !(id instanceof BSONRegExp);
-  const isReference = id.has('$ref') && id.has('$id');
-  return isReference || !id.keys().next().value?.startsWith('$');
+  const [first = '', second] = id.keys();
+  const isReference = first === '$ref' && second === '$id' && typeof id.get('$ref') === 'string';
+  return isReference || !first.startsWith('$');
 }
 
 export function checkId(id: unknown): unknown {

@@ -14,7 +14,6 @@ import { OPERATIONS, type Reply } from './operations.js';
 import { sizeOf } from './raw.js';
 import { count, need, readBody } from './request.js';
 import { requireDriver } from './requirements.js';
-import { Rejection } from './writes.js';
 
 export type { CollectionGrant, Grant } from './access.js';
 export { toNodeHandler } from './node.js';
@@ -116,7 +115,6 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
   const handler = (request: Request, context?: Context) =>
     answer(request, context as Context).catch((error) => {
       if (error instanceof HttpError) return new Response(error.message, error);
-      if (error instanceof Rejection) return new Response(error.message, { status: 400 });
       if (!feeds.isClosed) onError(error);
       return new Response('the server could not answer; its log has the cause', { status: 503 });
     });

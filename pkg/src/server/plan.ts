@@ -5,19 +5,21 @@
 
 import { chunksOf, filesOf } from '../sync/protocol.js';
 import type { Access, Filter } from './access.js';
-import type { Buckets } from './buckets.js';
+import type { Batch } from './batch.js';
+import { isFileInsert } from './buckets.js';
 import { bufferOf, type Exact } from './raw.js';
-import { changedMeanwhile, conflict, duplicate, forbidden, missing } from './rejection.js';
+import { changedMeanwhile, conflict, duplicate, forbidden, missing, Rejection } from './rejection.js';
 import { change, insertOne, type Statement } from './statements.js';
-import { NOTHING, type Status } from './survey.js';
-import type { Pending } from './units.js';
+import { ABSENT, NOTHING, type Status } from './survey.js';
+import type { Pending, Unit } from './units.js';
 import type { Write } from './writes.js';
 
 /** A document that the batch writes to. Chunks are not among these. */
 export interface Target {
   before: Status;
-  /** Its bytes before the batch, if the user may read them and a write has a use for them. */
   contents?: Uint8Array;
+  /** The device made its first step on another version than `contents`. */
+  isUnseen: boolean;
   /** Whether it exists once `steps` have been applied. */
   exists: boolean;
   steps: Step[];
@@ -31,74 +33,99 @@ export interface Step extends Pending {
   statement: Statement;
 }
 
-export interface Circumstances {
-  access: Access;
-  buckets: Buckets;
-  /** The schema version that the server records. */
-  version: number | undefined;
-  /** The collections that have a TTL index, among those that the batch inserts into. */
-  expiring: Set<string>;
-}
-
-/** Whether the plan or its checks may need the bytes of the document that a write meets. */
-export function needsContents({ kind, fields }: Write): boolean {
-  if (kind === 'insert') return fields.has('adopt');
-  return !fields.has('additive') || fields.has('filter') || fields.has('base');
-}
-
 export class Plan {
   readonly statements: Statement[] = [];
   readonly steps: Step[] = [];
+  /** By the keys of the writes. */
+  readonly targets = new Map<string, Target>();
   /** The write that each statement is for. */
   readonly sources = new Map<Statement, Pending>();
+  /** The size of the targets that the device has not seen, which may have to be kept. */
+  unseenBytes = 0;
 
   constructor(
-    /** By the keys of the writes. */
-    readonly targets: Map<string, Target>,
-    private readonly circumstances: Circumstances,
+    private readonly batch: Batch,
+    private readonly access: Access,
+    /** The schema version that the server records. */
+    private readonly version = 0,
   ) {}
+
+  private targetOf({ key }: Write): Target {
+    let target = this.targets.get(key);
+    if (!target) {
+      const before = this.batch.statuses.get(key) ?? ABSENT;
+      const contents = this.batch.contents.get(key);
+      target = { before, contents, isUnseen: false, exists: before.copies > 0, steps: [], lastSeq: 0 };
+      this.targets.set(key, target);
+    }
+    return target;
+  }
 
   /** Whether a write needs to know what the batch's earlier writes have made of its document. */
   mustWait(write: Write): boolean {
     if (write.kind === 'skip') return false;
-    if (filesOf(write.collection)) return this.circumstances.buckets.mustWait(write);
-    const { steps, exists } = this.targets.get(write.key) as Target;
+    if (filesOf(write.collection)) return this.batch.buckets.mustWait(write);
+    const { steps, exists } = this.targetOf(write);
     if (steps.length === 0 || !exists) return false;
     // The document of an upsert may have expired by now.
-    return write.kind === 'insert' || (write.kind === 'upsert' && this.circumstances.expiring.has(write.collection));
+    return write.kind === 'insert' || (write.kind === 'upsert' && this.batch.expiring.has(write.collection));
   }
 
-  /** Throws a `Rejection`, and then has added nothing. */
-  add(pending: Pending): void {
+  /** Adds a write, or else says why it must be rejected. */
+  add(pending: Pending): Rejection | undefined {
     const { write } = pending;
-    const { buckets } = this.circumstances;
-    if (write.kind === 'skip') return;
-    if (filesOf(write.collection)) {
-      if (buckets.hasAdopted(write)) return;
-      this.checkShape(write);
-      this.append(pending, buckets.writeChunk(write));
-      return;
+    try {
+      if (write.kind !== 'skip')
+        this.append(pending, filesOf(write.collection) ? this.forChunk(write) : this.forDocument(pending));
+      return undefined;
+    } catch (error) {
+      if (error instanceof Rejection) return error;
+      throw error;
     }
-    const target = this.targets.get(write.key) as Target;
-    const statement = this.statementFor(write, target);
-    if (!statement) return;
-    const effects = chunksOf(write.collection) ? buckets.writeFile(write, statement.op) : [];
-    const step = { ...pending, target, statement };
-    target.exists = statement.op !== 'delete';
-    target.steps.push(step);
-    this.steps.push(step);
-    this.append(pending, [statement, ...effects]);
   }
 
-  append(pending: Pending, statements: Statement[]): void {
+  /** A rejected unit has no statements of its own, but the chunks of its files go. */
+  addRejected(unit: Unit): void {
+    for (const write of unit.writes) {
+      this.targetOf(write).lastSeq = write.seq;
+      if (isFileInsert(write)) this.append({ write: unit.writes[0], unit }, this.batch.buckets.abandon(write));
+    }
+  }
+
+  private append(pending: Pending, statements: Statement[]): void {
     for (const statement of statements) {
       this.statements.push(statement);
       this.sources.set(statement, pending);
     }
   }
 
+  private forChunk(write: Write): Statement[] {
+    if (this.batch.buckets.hasAdopted(write)) return [];
+    this.checkShape(write);
+    return this.batch.buckets.writeChunk(write);
+  }
+
+  private forDocument(pending: Pending): Statement[] {
+    const { write } = pending;
+    const target = this.targetOf(write);
+    const statement = this.statementFor(write, target);
+    const effects = statement && chunksOf(write.collection) ? this.batch.buckets.writeFile(write, statement.op) : [];
+    target.lastSeq = write.seq;
+    if (!statement) return [];
+    // A first write with a `base` has a statement only if that is the document.
+    if (target.steps.length === 0 && target.contents && !write.fields.has('base') && !write.saw(target.contents)) {
+      target.isUnseen = true;
+      this.unseenBytes += target.contents.length;
+    }
+    const step = { ...pending, target, statement };
+    target.exists = statement.op !== 'delete';
+    target.steps.push(step);
+    this.steps.push(step);
+    return [statement, ...effects];
+  }
+
   private checkShape(write: Write): void {
-    const { version = 0 } = this.circumstances;
+    const { version } = this;
     const shape = Number(write.fields.get('shape') ?? version);
     if (shape < version) throw conflict(`this write was made for schema version ${shape}; the server is at ${version}`);
   }
@@ -121,7 +148,7 @@ export class Plan {
     if (write.kind === 'insert') throw duplicate(['_id']);
     if (isUntouched && !before.writable) throw forbidden();
 
-    const { read, write: writable } = this.circumstances.access.to(write.collection);
+    const { read, write: writable } = this.access.to(write.collection);
     const conditions: object[] = [read?.query ?? NOTHING, (writable as Filter).query];
     const filter = write.document('filter');
     if (filter) conditions.push(filter);

@@ -9,7 +9,8 @@ import { serialize } from 'bson';
 import { filesOf, type PageHeader } from '../sync/protocol.js';
 import type { ReadFilters } from './access.js';
 import { Batch, firstHalf, readChanges } from './changes.js';
-import { type ClientRecord, readOverwritten, readRecord, recordId } from './counter.js';
+import { readOverwritten } from './conflicts.js';
+import { type Confirmation, readRecord, recordId } from './counter.js';
 import type { Feed } from './feed.js';
 import { CLIENTS, codeOf, dateOf, later, latestTime, Reader, readAt, SCHEMA, type Time } from './mongo.js';
 import { bufferOf, sizeOf } from './raw.js';
@@ -35,7 +36,7 @@ interface Place {
 
 /** What became of the device's own writes, as of a page's time. */
 interface Receipt {
-  record: Pick<ClientRecord, 'seq' | 'stamp' | 'outcomes'>;
+  record: Confirmation;
   overwritten: Uint8Array[];
   /** The size of the outcomes and overwritten documents. It is 0 once the device has confirmed them. */
   bytes: number;
@@ -111,11 +112,13 @@ class Pull {
 
   /** Every page with documents has one, so this also checks that they are of the right schema version. */
   private async readReceipt(reader: Reader): Promise<Receipt> {
-    const { confirmed } = this.request;
+    const { confirmed, header } = this.request;
+    // A device asks for the next page while it stores the last, which may fail. It waits only once it has stored all.
+    const isStored = Boolean(header.get('waits'));
     const [{ version }, { seq, stamp, outcomes: all }, overwritten] = await Promise.all([
       readSchema(reader),
       readRecord(reader, this.recordId),
-      readOverwritten(reader, this.recordId, confirmed),
+      readOverwritten(reader, this.recordId, confirmed, isStored),
     ]);
     if (version !== this.version) throw new VersionChanged('the schema version changed during a pull');
     const outcomes = all.filter(({ last }) => last > confirmed);

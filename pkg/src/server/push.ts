@@ -5,9 +5,10 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Db } from 'mongodb';
 import { type Counter, chunksOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
-import { Applier, type Context, Restart } from './apply.js';
+import { Applier } from './apply.js';
 import { Backlog } from './backlog.js';
 import { forgetOverwritten } from './conflicts.js';
+import { type Context, knownRejection, Restart } from './context.js';
 import { type ClientRecord, openRecord, recordId, updateRecord } from './counter.js';
 import { explain, isPermanent, isTransient, WRITE_CONFLICT } from './failures.js';
 import type { Feed } from './feed.js';
@@ -15,10 +16,10 @@ import { Indexes } from './indexes.js';
 import { codeOf } from './mongo.js';
 import { Rejection } from './rejection.js';
 import { checkVersion } from './schema.js';
+import { sweepIfDue } from './sweep.js';
 import { commit, type Transaction } from './transaction.js';
 import { isLarge, Tries } from './tries.js';
 import { Unit } from './units.js';
-import { sweepIfDue } from './uploads.js';
 import type { Write } from './writes.js';
 
 /** After this long, a push answers with how far it has come. */
@@ -62,11 +63,10 @@ export class Push {
   }
 
   /** Applies units of writes if they follow the last that the server has. Either way, says which that is now. */
-  async run(after: number, writes: Write[][], gone: AbortSignal): Promise<Counter> {
+  async run(after: number, writes: Write[][], due: AbortSignal): Promise<Counter> {
     const { db, confirmed, context } = this;
     const deadline = performance.now() + PUSH_MS;
-    const isOver = () => gone.aborted || performance.now() > deadline;
-    if (this.feed.collections.some(chunksOf)) await sweepIfDue(db, this.feed);
+    const isOver = () => due.aborted || performance.now() > deadline;
     let record = await openRecord(db, context.recordId);
     if (record.kept.bytes > 0 && record.kept.last <= confirmed)
       await forgetOverwritten(db, context.recordId, confirmed);
@@ -79,6 +79,7 @@ export class Push {
       record = next;
       rest = isOver() ? [] : rest.filter((unit) => unit.first > next.seq);
     }
+    if (this.feed.collections.some(chunksOf) && !isOver()) await sweepIfDue(db, this.feed);
     const { seq, stamp } = rest.length > 0 ? await openRecord(db, context.recordId) : record;
     return { seq, stamp };
   }
@@ -95,24 +96,22 @@ export class Push {
       const units = this.choose(rest);
       try {
         const attempt = () => commit(this.db, (transaction) => this.work(transaction, record, units));
-        const isCounted = units.length === 1 && findings.rejected?.unit !== units[0];
+        const isCounted = units.length === 1 && !knownRejection(findings, units[0]);
         const next = await (isCounted ? tries.count(units[0], attempt) : attempt());
         this.most = Math.min(4 * units.filter((unit) => unit.last <= next.seq).length, MAX_WRITES);
         return next;
       } catch (error) {
         if (error instanceof Overtaken) return undefined;
         if (error instanceof Restart) await this.learn(error, units);
-        else if (isPermanent(error) && units.length > 1) this.most = Math.ceil(units.length / 2);
-        else if (isPermanent(error) && findings.rejected?.unit !== units[0]) {
-          await this.learn(new Restart(units[0], error), units);
-        } else if (!isTransient(error) && !tries.hasTimedOut) throw error;
-        else {
+        else if (isPermanent(error)) await this.narrowDown(error, units);
+        else if (!isTransient(error)) throw error;
+        else if (isOver() && units.length === 1 && !tries.hasTimedOut) {
+          // A busy document is no fault. Nor is the counter's lock, which an earlier request for these writes may hold.
+          if (codeOf(error) === WRITE_CONFLICT) return undefined;
+          throw error;
+        } else {
           // It met another writer, an election or MongoDB's time limit. A shorter transaction is less likely to.
           this.most = Math.ceil(units.length / 4);
-          if (isOver() && !tries.hasTimedOut && units.length === 1) {
-            if (codeOf(error) === WRITE_CONFLICT) return undefined;
-            throw error;
-          }
           await sleep(delay * Math.random());
           delay = Math.min(2 * delay, LAST_RETRY_MS);
         }
@@ -127,11 +126,19 @@ export class Push {
     return end < 0 ? units : units.slice(0, Math.max(1, end));
   }
 
+  /** After an error that does not say which unit it is of. */
+  private async narrowDown(error: unknown, units: Unit[]): Promise<void> {
+    if (units.length === 1) await this.learn(new Restart(units[0], error), units);
+    else this.most = Math.ceil(units.length / 2);
+  }
+
   /** Prepares the next try, which stops at the failure. What was found of later units may no longer hold. */
   private async learn({ unit, failure }: Restart, units: Unit[]): Promise<void> {
     const { access, indexes, findings } = this.context;
     this.most = units.indexOf(unit) + 1;
     if (!failure) return;
+    // Not even its rejection can be stored, so the fault is the server's.
+    if (knownRejection(findings, unit)) throw failure;
     const rejection = failure instanceof Rejection ? failure : await explain(failure, this.db, access, indexes);
     findings.rejected = { unit, rejection };
   }

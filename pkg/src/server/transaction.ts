@@ -7,7 +7,13 @@ import type { Statement } from './statements.js';
 
 /** A command holds no more than this, or one statement. */
 const COMMAND_BYTES = 4 << 20;
+const MAX_COMMITS = 3;
 const OPTIONS = { readConcern: { level: 'snapshot' }, writeConcern: MAJORITY, readPreference: 'primary' } as const;
+
+export const UNKNOWN_COMMIT = 'UnknownTransactionCommitResult';
+
+export const hasLabel = (error: unknown, label: string): boolean =>
+  Boolean((error as { errorLabels?: string[] }).errorLabels?.includes(label));
 
 export interface Result {
   isMatched: boolean;
@@ -85,8 +91,15 @@ export class Transaction extends Reader {
 export function commit<T>(db: Db, work: (transaction: Transaction) => Promise<T>): Promise<T> {
   return abortAfter(db, async (transaction, session) => {
     const result = await work(transaction);
-    await session.commitTransaction();
-    return result;
+    // A commit that never arrived would hold its locks for the transaction's whole lifetime, so it is sent again.
+    for (let tries = 1; ; tries++) {
+      try {
+        await session.commitTransaction();
+        return result;
+      } catch (error) {
+        if (tries === MAX_COMMITS || !hasLabel(error, UNKNOWN_COMMIT)) throw error;
+      }
+    }
   });
 }
 

@@ -5,7 +5,8 @@
 
 import type { Db } from 'mongodb';
 import { type ClientRecord, updateRecord } from './counter.js';
-import { CLIENTS, codeOf, MAJORITY, Reader } from './mongo.js';
+import { LIFETIME_EXCEEDED, NO_SUCH_TRANSACTION } from './failures.js';
+import { CLIENTS, codeOf, MAJORITY } from './mongo.js';
 import { Rejection } from './rejection.js';
 import { commit } from './transaction.js';
 import type { Unit } from './units.js';
@@ -16,14 +17,18 @@ const LARGE_WRITES = 500;
 const LARGE_BYTES = 4 << 20;
 /** The least that `transactionLifetimeLimitSeconds` can be. Reading the setting takes a privilege. */
 const SHORTEST_LIFETIME_MS = 1000;
-const NO_SUCH_TRANSACTION = 251;
-const LIFETIME_EXCEEDED = 290;
 
 export const isLarge = ({ writes }: Unit): boolean =>
   writes.length >= LARGE_WRITES || writes.reduce((sum, write) => sum + write.size, 0) >= LARGE_BYTES;
 
-/** When the last election was won. mongos does not say. */
-const electionOf = async (db: Db) => String((await new Reader(db).command({ hello: 1 })).electionId);
+/**
+ * MongoDB has its own code only for a transaction that runs out of time during a command. Between two commands, the
+ * code is the same as after an election, but a new primary says that it knows no such transaction.
+ */
+function isTimeout(error: unknown, elapsedMS: number): boolean {
+  const wasAborted = codeOf(error) === NO_SUCH_TRANSACTION && (error as Error).message.includes('has been aborted');
+  return codeOf(error) === LIFETIME_EXCEEDED || (wasAborted && elapsedMS >= SHORTEST_LIFETIME_MS);
+}
 
 /** The tries at the unit that follows a record's counter. */
 export class Tries {
@@ -31,8 +36,6 @@ export class Tries {
   hasTimedOut = false;
   private timedOut: number;
   private readonly unfinished: number;
-  /** The primary's term as last seen. Small units rarely fail, so they look only after a failure. */
-  private election: string | undefined;
 
   constructor(
     private readonly db: Db,
@@ -57,26 +60,16 @@ export class Tries {
     if (isCountedAhead) {
       const begin = { $inc: { 'tries.unfinished': 1 } };
       await commit(this.db, (transaction) => updateRecord(transaction, this.id, this.record, begin));
-      this.election = await electionOf(this.db);
     }
     const started = performance.now();
     try {
       return await attempt();
     } catch (error) {
-      this.hasTimedOut = await this.isTimeout(error, performance.now() - started).catch(() => false);
+      this.hasTimedOut = isTimeout(error, performance.now() - started);
       this.timedOut += Number(this.hasTimedOut);
       if (isCountedAhead || this.hasTimedOut) await this.add(Number(this.hasTimedOut), -Number(isCountedAhead));
       throw error;
     }
-  }
-
-  /** MongoDB says no more of a transaction that it ended between two commands than of one that an election ended. */
-  private async isTimeout(error: unknown, elapsedMS: number): Promise<boolean> {
-    if (codeOf(error) === LIFETIME_EXCEEDED) return true;
-    if (codeOf(error) !== NO_SUCH_TRANSACTION || elapsedMS < SHORTEST_LIFETIME_MS) return false;
-    const before = this.election;
-    this.election = await electionOf(this.db);
-    return before === undefined || before === this.election;
   }
 
   /** The driver's own method repeats this once a new primary is up, and never applies it twice. */

@@ -4,22 +4,17 @@
 // stays for as long as the file does, and only the chunks that it lists count as the file's.
 
 import { hash } from 'node:crypto';
-import type { Db } from 'mongodb';
 import { filesOf } from '../sync/protocol.js';
-import { isTransient } from './failures.js';
 import { documentKey, valueKey } from './ids.js';
-import { is, MAJORITY, Reader, UPLOADS } from './mongo.js';
+import { is, type Reader, UPLOADS } from './mongo.js';
 import { type Exact, exact } from './raw.js';
 import { deleteMany, deleteOne, type Statement } from './statements.js';
 import { byCollection } from './survey.js';
-import { commit, type Transaction } from './transaction.js';
+import type { Transaction } from './transaction.js';
 
 /** The fields of a file's document that say which contents it has. */
 export const CONTENT_FIELDS = ['length', 'chunkSize', 'uploadDate'];
 export const CONTENT_PROJECTION = { projection: Object.fromEntries(CONTENT_FIELDS.map((name) => [name, 1])) };
-const ABANDONED_MS = 30 * 24 * 3600_000;
-const SWEEP_MS = 3600_000;
-const RECORDS_PER_SWEEP = 100;
 
 export interface Receipt {
   /** The chunk's `_id`. */
@@ -72,6 +67,8 @@ export function parseUpload(bytes: Uint8Array): Upload {
 export async function loadUpload(transaction: Transaction, bytes: Uint8Array): Promise<Upload> {
   const upload = parseUpload(bytes);
   if (exact(bytes).has('receipts')) return upload;
+  // 0.1.0 deleted the record when the device's file came, so a file that is there is another program's.
+  if (await transaction.has(filesOf(upload.chunks) as string, [{ _id: is(upload.id) }])) return upload;
   for await (const chunk of transaction.scan(upload.chunks, { files_id: is(upload.id) })) {
     const fields = exact(chunk);
     upload.receipts.set(Number(fields.get('n')), { id: fields.get('_id'), digest: digestOf(chunk) });
@@ -79,9 +76,9 @@ export async function loadUpload(transaction: Transaction, bytes: Uint8Array): P
   return upload;
 }
 
-export function saveUpload({ chunks, id, user, client, receipts, file }: Upload, since = new Date()): Statement {
+export function saveUpload({ chunks, id, user, client, receipts, file }: Upload): Statement {
   const listed = Array.from(receipts, ([n, receipt]) => [n, receipt.id, receipt.digest]);
-  const updateMods = { user, client, since, receipts: listed, ...(file && { file }) };
+  const updateMods = { user, client, since: new Date(), receipts: listed, ...(file && { file }) };
   const filter = { _id: is(uploadId(chunks, id)) };
   return { op: 'update', collection: UPLOADS, fields: { filter, updateMods, upsert: true } };
 }
@@ -90,48 +87,6 @@ export const forgetUpload = (chunks: string, id: unknown): Statement => deleteOn
 
 export function deleteOwnChunks({ chunks, id, receipts }: Upload): Statement {
   return deleteMany(chunks, { files_id: is(id), _id: { $in: Array.from(receipts.values(), (receipt) => receipt.id) } });
-}
-
-/** When each feed's database is next swept. A feed stands for a handler that is in use. */
-const sweeps = new WeakMap<object, number>();
-
-export async function sweepIfDue(db: Db, feed: object): Promise<void> {
-  if (performance.now() < (sweeps.get(feed) ?? 0)) return;
-  sweeps.set(feed, performance.now() + SWEEP_MS);
-  try {
-    if (await sweep(db)) sweeps.delete(feed);
-  } catch (error) {
-    // Another handler is sweeping, or a device has taken up its upload again.
-    if (!isTransient(error)) throw error;
-  }
-}
-
-/**
- * Deletes the uploads that got no further for 30 days, and the records whose files have gone. It also gives digests to
- * the records of 0.1.0, before other chunks can land beside theirs. Says whether more may be due.
- */
-async function sweep(db: Db): Promise<boolean> {
-  const indexes = ['since', 'client'].map((field) => ({ key: { [field]: 1 }, name: `${field}_1` }));
-  const limit = new Date(Date.now() - ABANDONED_MS);
-  await new Reader(db).command({ createIndexes: UPLOADS, indexes, writeConcern: MAJORITY });
-  return commit(db, async (transaction) => {
-    const isDue = { $or: [{ since: { $lt: limit } }, { client: null }] };
-    const records = await transaction.find(UPLOADS, [isDue], { limit: RECORDS_PER_SWEEP }, 1 << 20);
-    const uploads = [];
-    for (const record of records) {
-      uploads.push({ ...(await loadUpload(transaction, record)), since: exact(record).get('since') as Date });
-    }
-    const files = await readContentKeys(transaction, uploads);
-    const statements = uploads.flatMap((upload) => {
-      const file = files.get(documentKey(upload.chunks, upload.id));
-      if (upload.since >= limit) return saveUpload(upload, upload.since);
-      if (file && file === upload.file) return saveUpload(upload);
-      // The chunks of another file under this id may have the very ids that the upload's had.
-      return [...(file ? [] : [deleteOwnChunks(upload)]), forgetUpload(upload.chunks, upload.id)];
-    });
-    await transaction.run(statements);
-    return records.length > 0;
-  });
 }
 
 /** The `contentKey` of those of these files that exist, by the `documentKey` of their chunks' collection and id. */

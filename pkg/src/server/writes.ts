@@ -7,8 +7,6 @@ import { checkConditions, checkFilter, checkUpdate } from './operators.js';
 import { type Exact, exact, payloadOf } from './raw.js';
 import { invalid } from './rejection.js';
 
-export { Rejection } from './rejection.js';
-
 export type Kind = 'skip' | 'upsert' | 'insert' | 'update' | 'replace' | 'delete' | 'discard';
 
 /** The driver would store such a date as 1970. */

@@ -1,0 +1,118 @@
+// A transaction that can never succeed is rejected. One that meets an election or a busy document is not.
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startReplicaSet } from '../support/deployments.mjs';
+import { range, serveMonitored, together } from './requests.mjs';
+import { deployment, eventually, everything, slow } from './support.mjs';
+
+const mongo = deployment(() => startReplicaSet({ args: ['--setParameter', 'enableTestCommands=1'] }));
+const admin = (command) => mongo.client.db('admin').command(command);
+const increments = (count) => together(range(count, () => ({ id: 0, update: { $inc: { n: 1 } }, additive: true })));
+const LATER = { id: 1, insert: { _id: 1 } };
+
+async function setUp(t, options) {
+  const served = await serveMonitored(t, mongo, () => ({ notes: everything }), options);
+  await served.ann.judge([{ id: 0, insert: { _id: 0, n: 0 } }]);
+  t.after(async () => {
+    await admin({ configureFailPoint: 'failCommand', mode: 'off' });
+    await admin({ setParameter: 1, transactionLifetimeLimitSeconds: 60 });
+  });
+  return { ...served, count: async () => (await served.notes.findOne({ _id: 0 })).n };
+}
+
+const failWrites = (mode, data) =>
+  admin({ configureFailPoint: 'failCommand', mode, data: { failCommands: ['bulkWrite'], ...data } });
+const delayWrites = (blockTimeMS, mode = 'alwaysOn') => failWrites(mode, { blockConnection: true, blockTimeMS });
+
+/** Repeats a push until the server has taken it, as a device does. A proxy cuts each request after `limitMS`. */
+async function insist(client, writes, limitMS = 600_000) {
+  await eventually(async () => {
+    await client.offer(writes, AbortSignal.timeout(limitMS));
+    assert.ok(client.seq > 1);
+  });
+  return (await client.pull()).outcomes.map(({ reason }) => reason.code);
+}
+
+for (const size of [2, 600]) {
+  test(`a transaction of ${size} writes that always outlives MongoDB's limit is rejected`, slow, async (t) => {
+    const { ann, count } = await setUp(t);
+    await admin({ setParameter: 1, transactionLifetimeLimitSeconds: 1 });
+    await delayWrites(2500);
+    assert.deepEqual(await insist(ann, increments(size), 1000), [290]);
+    await admin({ configureFailPoint: 'failCommand', mode: 'off' });
+    await admin({ setParameter: 1, transactionLifetimeLimitSeconds: 60 });
+    assert.deepEqual([await ann.codes([LATER]), await count()], [[0], 0]);
+  });
+}
+
+test('a transaction that outlasts its request lands once, while the repeats wait for it', slow, async (t) => {
+  const { ann, count } = await setUp(t);
+  await delayWrites(3000);
+  assert.deepEqual([await insist(ann, increments(600), 300), await count()], [[], 600]);
+});
+
+test('a large transaction in the middle of which the handler keeps dying is rejected', slow, async (t) => {
+  const { ann, db, count } = await setUp(t);
+  const clients = db.collection('satchel.clients');
+  await delayWrites(1000, { times: 1 });
+  const landed = ann.offer(increments(600));
+  await eventually(async () => assert.deepEqual((await clients.findOne()).tries, { unfinished: 1 }));
+  await landed;
+  assert.equal((await clients.findOne()).tries, undefined);
+  await clients.updateOne({}, { $set: { tries: { unfinished: 5 } } });
+  assert.deepEqual([(await ann.codes(increments(600)))[0], await count()], [290, 600]);
+});
+
+test("a transaction that is too large for MongoDB's cache is rejected", slow, async (t) => {
+  const { ann } = await setUp(t);
+  const setCache = (size) => admin({ setParameter: 1, wiredTigerEngineRuntimeConfig: `cache_size=${size}` });
+  await setCache('64M');
+  t.after(() => setCache('256M'));
+  const large = range(38, (i) => ({ insert: { _id: 100 + i, bytes: randomBytes(1 << 20) } }));
+  const reasons = await ann.judge([...together(large), LATER]);
+  assert.deepEqual([reasons[0]?.code, reasons.at(-1)], [388, undefined]);
+});
+
+test('a busy document is no reason to reject', slow, async (t) => {
+  const { ann, notes, count } = await setUp(t);
+  await using session = mongo.client.startSession();
+  session.startTransaction();
+  await notes.updateOne({ _id: 0 }, { $inc: { n: 1 } }, { session });
+  const writes = increments(600).map((write) => ({ c: 'notes', stamp: 1, ...write }));
+  for (let i = 0; i < 6; i++) assert.equal((await ann.post({ op: 'push', after: 1, waitMS: 200 }, writes)).seq, 1);
+  await session.commitTransaction();
+  assert.deepEqual([await insist(ann, writes), await count()], [[], 601]);
+});
+
+test('elections are no reason to reject', slow, async (t) => {
+  const { ann, commands, count } = await setUp(t, { expectsFaults: true });
+  const tries = () => commands.filter(({ bulkWrite }) => bulkWrite).length;
+  await delayWrites(3000);
+  let seen = tries();
+  const landed = insist(ann, increments(600));
+  for (let i = 0; i < 6; i++) {
+    await eventually(() => assert.ok(tries() > seen));
+    seen = tries();
+    await sleep(1100);
+    await admin({ replSetStepDown: 1, force: true });
+  }
+  assert.deepEqual([await landed, await count()], [[], 600]);
+});
+
+test('a push answers only with a counter that a majority has', slow, async (t) => {
+  const { ann, db, commands } = await setUp(t);
+  // The record came before the first transaction, where a migration can see it.
+  const [creation] = commands.filter(({ update }) => update === 'satchel.clients');
+  assert.deepEqual([creation.updates[0].upsert, creation.txnNumber], [true, undefined]);
+
+  const holdBack = (mode) => admin({ configureFailPoint: 'disableSnapshotting', mode });
+  await holdBack('alwaysOn');
+  try {
+    await db.collection('satchel.clients').updateOne({}, { $set: { seq: 2 } }, { writeConcern: { w: 1 } });
+    assert.equal((await ann.post({ op: 'push', after: 1 })).seq, 1);
+  } finally {
+    await holdBack('off');
+  }
+});
