@@ -3,6 +3,8 @@
 //   --runs N     first syncs for each client, each on a new profile (3)
 //   --writes N   writes whose way to another client is timed (200)
 //   --idle N     idle clients (500)
+//   --pending N  the most pending writes that are flushed; a tenth and a hundredth of it are too (100000)
+//   --pushes     only the rows of pushes, which need no browser
 //   --no-build   uses pkg/dist as it is
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
@@ -14,11 +16,12 @@ import { format, table } from '../report.mjs';
 
 /** RxDB's time depends on its batch size, so it is credited with the best of these. */
 const RXDB_BATCHES = [1000, 10_000];
-const DEFAULTS = { docs: 100_000, runs: 3, writes: 200, idle: 500 };
+const DEFAULTS = { docs: 100_000, runs: 3, writes: 200, idle: 500, pending: 100_000 };
 
 const numbers = Object.keys(DEFAULTS).map((name) => [name, { type: 'string' }]);
-const { values } = parseArgs({ options: { ...Object.fromEntries(numbers), 'no-build': { type: 'boolean' } } });
-const { docs, runs, writes, idle } = Object.fromEntries(
+const flags = { pushes: { type: 'boolean' }, 'no-build': { type: 'boolean' } };
+const { values } = parseArgs({ options: { ...Object.fromEntries(numbers), ...flags } });
+const { docs, runs, writes, idle, pending } = Object.fromEntries(
   Object.entries(DEFAULTS).map(([name, usual]) => {
     const value = Number(values[name] ?? usual);
     assert.ok(Number.isInteger(value) && value > 0, `--${name} takes a whole number above 0`);
@@ -34,6 +37,7 @@ const { open } = await import('../../pkg/dist/node.js');
 const { sync } = await import('../../pkg/dist/sync.js');
 const { Browser, bundle } = await import('../../tests/browser/harness/index.mjs');
 const { startReplicaSet } = await import('../../tests/support/deployments.mjs');
+const { measurePushes } = await import('./pushes.mjs');
 const { serveBoth } = await import('./server.mjs');
 
 const quantile = (samples, share) => samples.toSorted((a, b) => a - b)[Math.floor((samples.length - 1) * share)];
@@ -197,7 +201,9 @@ const expected = createHash('sha256')
 const site = await serveBoth(db, await bundle({ app: './bench/sync/page.mjs' }, { minify: true }));
 try {
   const lines = [];
-  for (const measure of [firstSyncs, resumption, latency, idleClients]) lines.push(...(await measure()));
+  const pulls = values.pushes ? [] : [firstSyncs, resumption, latency, idleClients];
+  for (const measure of pulls) lines.push(...(await measure()));
+  lines.push(...(await measurePushes(mongo.servers[0], pending)));
   console.log(table(['Sync', 'Result'], lines));
 } finally {
   await site.close();
