@@ -92,6 +92,19 @@ for (const [kind, values] of Object.entries({ 'invalid UTF-8': INVALID_TEXT, 'th
   });
 }
 
+test('a read filter with a regex gets past text that is not UTF-8', slow, async (t) => {
+  const db = mongo.freshDb();
+  const read = { owner: /^a.n/i };
+  const docs = (round) => ['an~~', 'ann'].map((owner, i) => ({ _id: round + i, owner }));
+  await insertSpoilt(db, 'notes', docs('first'));
+  const device = (await serveSync(t, db, () => ({ notes: { read } }))).device(['notes']);
+  await device.reaches('idle');
+  await insertSpoilt(db, 'notes', docs('second'));
+  await catchesUp(db, device, 'notes', { owner: 'ann' });
+  await db.collection('notes').deleteMany({});
+  await catchesUp(db, device, 'notes');
+});
+
 test('a device may change and delete documents with the regex flag g', slow, async (t) => {
   const db = mongo.freshDb();
   await insertSpoilt(db, 'notes', [...ODD_REGEXES.map((value, _id) => ({ _id, value })), { _id: { regex } }]);
