@@ -100,7 +100,11 @@ export function checkRejected({ name, writes }, entries) {
     const own = entries.filter(isAbout(write));
     assert.ok(own.length > 0, `a rejected write is not listed\n${describe(write)}`);
     const holds = (doc) => tokensOf(doc).includes(write.token);
-    const isOverwritten = writes.some(({ before, after }) => holds(before) && !holds(after));
+    // An insert takes the place of a document that has expired by the device's clock.
+    const displaces = (later) => later.hidden && later.id === write.id && write.collection === SESSIONS;
+    const isOverwritten = writes
+      .slice(writes.indexOf(write) + 1)
+      .some((later) => (holds(later.before) && !holds(later.after)) || displaces(later));
     assert.ok(
       !holds(write.after) || isOverwritten || own.some(({ document }) => holds(document)),
       `a rejection lacks what was written\n${describe(write)} is not in${lines(own)}`,

@@ -177,11 +177,13 @@ export class Device {
     return writes;
   }
 
-  /** `followed` has the inserts of the same document that the server had not confirmed when the write was made. */
+  /** `followed` has the unconfirmed writes that made this document: an insert, and all after it. */
   record(write) {
-    const isUnconfirmedInsert = ({ collection, id, before, last }) =>
-      collection === write.collection && id === write.id && !before && last > write.confirmed;
-    write.followed = write.before ? this.writes.filter(isUnconfirmedInsert) : [];
+    const unconfirmed = this.writes.filter(
+      ({ collection, id, last }) => collection === write.collection && id === write.id && last > write.confirmed,
+    );
+    const insert = unconfirmed.findIndex(({ before }) => !before);
+    write.followed = write.before && insert >= 0 ? unconfirmed.slice(insert) : [];
     // The device may hold a document that its clock hides from the app. To write over that is no conflict.
     if (write.collection === SESSIONS && !write.before) write.hidden = [...this.received];
     this.writes.push(write);
