@@ -127,10 +127,16 @@ export async function chaos(
     rejected.filter(({ collection }) => collection !== 'scratch'),
     [],
   );
+  const conflicts = (await Promise.all(devices.map(({ link }) => link.conflicts()))).flat();
+  assert.deepEqual(
+    conflicts.filter(({ collection }) => collection === 'accounts'),
+    [],
+    'increments overwrite nothing',
+  );
   await checkCounts(db, acknowledged);
   await converge(db, devices, COLLECTIONS);
   if (seesWholeTransactions) assert.deepEqual([...totals], [0], 'a client saw half of a transaction');
   t.diagnostic(
-    `${acknowledged.length} counts, ${rejected.length} conflicts, ${site.faults.length} faults; ${JSON.stringify(tally)}`,
+    `${acknowledged.length} counts, ${rejected.length} rejections, ${conflicts.length} conflicts, ${site.faults.length} faults; ${JSON.stringify(tally)}`,
   );
 }
