@@ -93,6 +93,9 @@ impl<'d> CollectionWriter<'d> {
 
     async fn insert_record(&mut self, doc: Doc<'_>, record: &[u8]) -> Result<()> {
         self.check(None, Some(doc)).await?;
+        if self.is_sent && self.collection.name.ends_with(".files") {
+            Box::pin(outbox::refuse_awaited_file(self.draft, &self.collection.name, Change::Insert(doc).id())).await?;
+        }
         let displaced = if self.may_hide_expired() { Box::pin(self.displace(doc)).await? } else { None };
         let id = RecordId::new(self.draft.next_in_sequence(self.collection.tree));
         self.draft.put(self.collection.tree, &id.0, record).await?;

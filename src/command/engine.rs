@@ -19,7 +19,7 @@ use super::migration::{self, Versions};
 use super::profile::Profiler;
 use super::queue::Queue;
 use super::streams::Streams;
-use super::sync::Rehearsal;
+use super::sync::Migrating;
 use super::transaction::Transactions;
 use super::{Options, Reply, options};
 use crate::catalog::Catalog;
@@ -50,7 +50,7 @@ pub struct Engine {
     pub(super) transactions: Transactions,
     pub(super) live: Live,
     pub(super) versions: Versions,
-    pub(super) rehearsal: Rehearsal,
+    pub(super) migrating: Migrating,
     /// Each command outside the write queue holds a copy, so the last one to end tells `close`.
     pub(super) running: RefCell<Rc<Cell<Option<oneshot::Sender<()>>>>>,
     /// The commands that came with an `opId`, for `killOp`.
@@ -116,7 +116,7 @@ impl Engine {
             transactions: Transactions::default(),
             live: Live::default(),
             versions: Versions::default(),
-            rehearsal: Rehearsal::default(),
+            migrating: Migrating::default(),
             running: RefCell::default(),
             interrupts: RefCell::default(),
         });

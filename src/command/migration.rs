@@ -120,6 +120,7 @@ pub async fn stage(command: Fields<'_>, snapshot: View) -> Result<Draft> {
 /// A migration also runs on a new install, where the collections that it was written for do not exist. Its author has
 /// old data and would never see it fail there, so changing what is absent does nothing.
 pub async fn run(call: &Call<'_>, handler: Handler, draft: &mut Draft) -> Result<Writer> {
+    call.engine.migrating.note(call);
     let outcome = match handler {
         Handler::Read(read) => read(call, draft).await,
         Handler::Write(write) if is_among(MIGRATING_WRITES, call.name) => write(call, draft).await,

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { sync } from 'satcheldb/sync';
 import { startReplicaSet } from '../support/deployments.mjs';
-import { cutOff, goThrough, holdPushes, pair, versions } from './pair.mjs';
+import { cutOff, goThrough, hold, pair, versions } from './pair.mjs';
 import { deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(startReplicaSet);
@@ -53,7 +53,7 @@ for (const pullsFirst of [false, true]) {
     async (t) => {
       const bases = CASES.map((_, _id) => ({ _id, ...NOTE }));
       const { db, a, b, notes, same } = await pair(t, mongo, bases);
-      const release = await holdPushes(b);
+      const release = await hold(b, 'push');
       const serial = db.collection('serial');
       await serial.insertMany(bases);
       await cutOff(b);
@@ -86,7 +86,7 @@ for (const pullsFirst of [false, true]) {
 
 test('overwriting a value that a pull has shown is no conflict, although older writes are unsent', slow, async (t) => {
   const { b, notes } = await pair(t, mongo, [{ _id: 1, text: 'base' }]);
-  const release = await holdPushes(b);
+  const release = await hold(b, 'push');
   await b.notes.updateOne({ _id: 1 }, set({ title: 'mine' }));
   await notes.updateOne({ _id: 1 }, set({ text: 'theirs' }));
   await eventually(async () => assert.equal((await b.notes.findOne()).text, 'theirs'));
@@ -97,7 +97,7 @@ test('overwriting a value that a pull has shown is no conflict, although older w
 
 test('typing on after a pull that the text hid is one conflict, not a merged-away one', slow, async (t) => {
   const { b, notes } = await pair(t, mongo, [{ _id: 1, text: 'base' }]);
-  const release = await holdPushes(b);
+  const release = await hold(b, 'push');
   for (const text of ['m', 'mi']) await b.notes.updateOne({ _id: 1 }, set({ text }));
   await notes.updateOne({ _id: 1 }, set({ text: 'theirs', seen: true }));
   await eventually(async () => assert.ok((await b.notes.findOne()).seen));

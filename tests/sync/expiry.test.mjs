@@ -100,3 +100,11 @@ test(
     await same();
   },
 );
+
+test('a rejected upsert keeps the document that it made, not the expired one that it displaced', slow, async (t) => {
+  const { db, a } = await pair(t, mongo, [{ _id: 1, old: true, at: new Date() }], { opened });
+  await db.command({ collMod: 'notes', validator: { text: null } });
+  skipAhead(t, 40);
+  await a.notes.updateOne({ _id: 1 }, { $set: { text: 'new' }, $setOnInsert: { n: 1 } }, { upsert: true });
+  assert.deepEqual(reasons(await a.settle()), [[1, 121, { _id: 1, n: 1, text: 'new' }]]);
+});

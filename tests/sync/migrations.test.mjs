@@ -188,3 +188,28 @@ test('a write to a document that the migration could not see is not sent in the 
   assert.equal((await (await join(handle)).settle()).length, 1);
   assert.equal((await notes.findOne()).balance, 1200);
 });
+
+test('a write in the old shape does not get through behind a later one that is rejected', slow, async (t) => {
+  const { db, site, b, notes, join } = await pair(t, mongo, [before(1)], VERSIONED);
+  await db.command({ collMod: 'other', validator: { isFine: true } });
+  await cutOff(b);
+  await b.notes.replaceOne({ _id: 1 }, before(1, 3));
+  await b.notes.insertOne(before(2, 3));
+  await b.db.transaction(async (tx) => {
+    await tx.collection('notes').deleteMany({});
+    await tx.collection('other').insertOne({});
+  });
+  await site.restart({ migrations });
+  await (await join(await upgraded(b))).settle();
+  assert.deepEqual(await sorted(notes), [after(1)]);
+});
+
+test('writes to a collection that the migration does not name go through as they are', slow, async (t) => {
+  const opened = { migrations: {}, collections: { other: { capped: true, size: 1e6, max: 1 } } };
+  const { db, site, b, join } = await pair(t, mongo, [], { migrations: {}, opened });
+  await cutOff(b);
+  await b.collection('other').insertMany([{}, {}, {}]);
+  await site.restart({ migrations });
+  await goThrough(await join(await upgraded(b)));
+  assert.equal(await db.collection('other').countDocuments(), 3);
+});

@@ -27,12 +27,14 @@ export async function cutOff(...devices) {
   for (const device of devices) await device.reaches('offline');
 }
 
-/** Lets a device pull, but none of its writes through, until the function that it gives is called. */
-export function holdPushes(device) {
+/** Fails a device's requests with this `op`, until the function that it gives is called. */
+export function hold(device, op) {
   const { fetch } = device.options;
   let isHeld = true;
   device.options.fetch = (url, init) =>
-    isHeld && Buffer.from(init.body).includes('push') ? Promise.reject(new TypeError('held')) : fetch(url, init);
+    isHeld && Buffer.from(init.body).includes(`op\0${String.fromCharCode(op.length + 1)}\0\0\0${op}`)
+      ? Promise.reject(new TypeError('held'))
+      : fetch(url, init);
   return device.link.stop().then(async () => {
     await device.start();
     return () => {

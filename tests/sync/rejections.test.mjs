@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { GridFSBucket } from 'satcheldb';
 import { startReplicaSet } from '../support/deployments.mjs';
-import { cutOff, goThrough, holdPushes, pair, reasons } from './pair.mjs';
+import { cutOff, goThrough, hold, pair, reasons } from './pair.mjs';
 import { deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(startReplicaSet);
@@ -111,7 +111,7 @@ test(
   slow,
   async (t) => {
     const { b, notes, same } = await pair(t, mongo, [{ _id: 1, title: 'List', text: '', v: 0 }]);
-    const release = await holdPushes(b);
+    const release = await hold(b, 'push');
     const alphabet = 'abcdefghijklmnopqrstuvwxyz';
     for (let v = 0; v < 26; v++) {
       await b.notes.updateOne({ _id: 1, v }, { $set: { text: alphabet.slice(0, v + 1) }, $inc: { v: 1 } });
@@ -179,4 +179,23 @@ test('the contents of a file whose id another device has taken are kept', slow, 
     ['second'],
   );
   assert.equal(await (await new GridFSBucket(b.db).download('f')).text(), 'the first');
+});
+
+test('the id of a file that is still downloading is taken', slow, async (t) => {
+  const { a, b, same } = await pair(t, mongo);
+  const release = await hold(b, 'chunks');
+  await new GridFSBucket(a.db).upload('a', 'the first', { id: 'f' });
+  await eventually(() => assert.equal(b.link.status.downloads, 1));
+  await assert.rejects(new GridFSBucket(b.db).upload('b', 'second', { id: 'f' }), { code: 11000 });
+  await assert.rejects(b.collection('fs.files').insertOne({ _id: 'f' }), { code: 11000 });
+  release();
+  await same();
+});
+
+test('two pipelines that give the same document do not pass as one', slow, async (t) => {
+  const { a, b } = await pair(t, mongo, [{ _id: 1, n: 1 }]);
+  await cutOff(a, b);
+  for (const { notes } of [a, b]) await notes.updateOne({}, [{ $set: { n: { $add: ['$n', 1] } } }]);
+  await goThrough(a);
+  assert.deepEqual(reasons(await b.settle()), [[1, 112, { _id: 1, n: 2 }]]);
 });

@@ -81,7 +81,7 @@ test('operators from two offline devices merge', slow, async (t) => {
     await device.collection('notes').updateOne({ _id: 'views' }, { $inc: { n: 1 } }, { upsert: true });
   }
   await a.collection('notes').updateOne({ _id: 1 }, { $pull: { items: { sku: 'tea' } } });
-  await b.collection('notes').updateOne({ n: 1, 'items.sku': 'pot' }, { $inc: { 'items.$.qty': 1 } });
+  await b.collection('notes').updateOne({ b: true, 'items.sku': 'pot' }, { $inc: { 'items.$.qty': 1 } });
   await b.collection('notes').updateOne({ tags: 'b' }, { $set: { 'tags.$': 'bee' } });
   await b
     .collection('notes')
@@ -148,29 +148,25 @@ test('rejected writes are undone and kept, and those around them arrive', slow, 
 
   const flushed = a.link.flush();
   a.goOnline();
-  await assert.rejects(flushed, (error) => error.name === 'SyncRejectedError' && error.rejected.length === 8);
+  await assert.rejects(flushed, (error) => error.name === 'SyncRejectedError' && error.rejected.length === 6);
   const rejected = await a.link.rejected();
-  assert.deepEqual(
-    rejected.map(({ documentId, code }) => [documentId, code]),
-    [
-      [1, 47],
-      [2, 112],
-      [3, 14],
-      [6, 11000],
-      ['half', 121],
-      [5, 121],
-      [4, 121],
-      [4, 112],
-    ],
-  );
-  assert.deepEqual(rejected[1].write.replace, { _id: 2, slug: 2, text: 'mine' });
+  assert.deepEqual(Object.fromEntries(rejected.map(({ documentId, code }) => [documentId, code])), {
+    1: 47,
+    3: 14,
+    4: 121,
+    5: 121,
+    6: 11000,
+    half: 121,
+  });
+  const { write, document } = rejected.find(({ documentId }) => documentId === 4);
+  assert.deepEqual([write, document], [{ update: { $inc: { n: -1 } } }, { _id: 4, n: 7, slug: 4 }]);
   await same(['notes', 'other']);
   assert.deepEqual(await notes.find({ _id: { $gt: 3 } }).toArray(), [
     { _id: 4, n: 0, slug: 4, last: true },
     { _id: 5, slug: 5 },
   ]);
   await a.link.dismiss([rejected[0].id]);
-  await eventually(() => assert.equal(a.link.status.rejected, 7));
+  await eventually(() => assert.equal(a.link.status.rejected, 5));
   await a.link.dismiss();
   assert.deepEqual(await a.link.rejected(), []);
 });
@@ -235,11 +231,8 @@ test('local indexes cannot block a pull', slow, async (t) => {
     { _id: 4, slug: 'w' },
   ]);
   a.goOnline();
-  await converge(db, [a], ['notes'], { _id: { $ne: 3 } });
-  assert.deepEqual(
-    (await a.link.rejected()).map(({ write, code }) => [write.received._id, code]),
-    [[3, 171]],
-  );
+  await converge(db, [a], ['notes']);
+  assert.deepEqual(await a.link.rejected(), []);
   assert.equal((await a.db.command({ validate: 'notes' })).valid, true);
 });
 
@@ -446,20 +439,22 @@ test('a collection that is added later, or dropped on the server, follows', slow
   await converge(db, [device], ['notes', 'other']);
 });
 
-test('a migration is applied once, and outdated code gives way', slow, async (t) => {
+test('a migration is applied once, and a tab with outdated code gives way', slow, async (t) => {
   const { db, site, notes } = await setUp(t, [{ _id: 1, price: 2 }]);
+  await site.restart({ migrations: { 1() {} } });
   const old = ['m1', 'm2'].map((name) =>
     site.device(['notes'], { db: open(name, { storage: 'memory', migrations: { 1() {} } }) }),
   );
   await Promise.all(old.map((device) => device.reaches('idle')));
   const migrations = { 1() {}, 2: (tx) => tx.collection('notes').updateMany({}, { $mul: { price: 100 } }) };
   const updated = [];
+  await site.restart({ migrations });
   for (const device of old) {
     device.goOffline();
     const migrated = await open(device.db.databaseName, { storage: 'memory', migrations }).ready();
     updated.push(site.device(['notes'], { db: migrated, starts: false }));
   }
-  for (const device of updated) await device.start().then(() => device.settle());
+  for (const device of updated) await device.start().then(() => device.reaches('idle'));
   assert.deepEqual(await notes.findOne(), { _id: 1, price: 200 });
   await converge(db, updated, ['notes']);
   old[0].goOnline();

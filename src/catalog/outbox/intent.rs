@@ -1,7 +1,7 @@
 //! What a statement meant, in a form that can run again: later, on the server, and on another version of the document.
 
 use super::guard::Guard;
-use super::{digest, replay};
+use super::replay;
 use crate::catalog::history::Change;
 use crate::context::Context;
 use crate::value::{Doc, DocBuf, Value, Writer, is_among};
@@ -71,9 +71,6 @@ pub(in crate::catalog) fn describe(change: Change, intent: Option<&Intent>, cont
         (Change::Update { old, new } | Change::Replace { old, new }, _) => out.field("replace", new).field("base", old),
         (Change::Delete(old), None) => out.field("delete", true).field("base", old),
     };
-    if let Some(old) = change.docs()[0] {
-        out.field("saw", digest(old));
-    }
 }
 
 /// The `a.b` of `a.b.$` and of `a.b.$.c`.

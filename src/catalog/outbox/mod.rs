@@ -15,7 +15,7 @@ pub use replay::replay;
 
 use std::ops::Range;
 
-use super::{BASES, OUTBOX, Record, RecordId, SYNC_STATE};
+use super::{BASES, DOWNLOADS, OUTBOX, Record, RecordId, SYNC_STATE};
 use crate::bail;
 use crate::error::Result;
 use crate::store::{Draft, KeyRange, Scan, TreeId, View};
@@ -132,7 +132,11 @@ pub async fn add(
     old: Option<Doc<'_>>,
     details: &dyn Fn(&mut Writer),
 ) -> Result<u64> {
-    let (number, mut key) = (append(draft, collection, id, details).await?, document_key(collection, id));
+    let details = |write: &mut Writer| {
+        details(write);
+        old.into_iter().for_each(|old| _ = write.field("saw", digest(old)));
+    };
+    let (number, mut key) = (append(draft, collection, id, &details).await?, document_key(collection, id));
     if draft.get(BASES, &key).await?.is_none() {
         draft.put(BASES, &key, old.map_or(&[], Doc::bytes)).await?;
     }
@@ -147,6 +151,14 @@ pub async fn adopt(draft: &mut Draft, collection: &str, tree: TreeId, record: Re
     let details = |write: &mut Writer| _ = write.field("insert", doc).field("adopt", true);
     let number = add(draft, collection, doc.get("_id").unwrap_or(Value::Null), None, &details).await?;
     draft.pace(4 + doc.bytes().len() / 512).await.map(|()| number)
+}
+
+/// Refuses the id of a file that the server has, although the app cannot see it before its chunks have come.
+pub async fn refuse_awaited_file(view: &View, files: &str, id: Value<'_>) -> Result<()> {
+    if view.has_prefix(DOWNLOADS, &document_key(files, id)).await? {
+        bail!(DuplicateKey, "E11000 duplicate key error: a file with the id {id} is being downloaded");
+    }
+    Ok(())
 }
 
 /// Before a rejected file is inserted again: adds its chunks again, which the server has thrown away.

@@ -1,5 +1,6 @@
 //! Runs a write from the outbox on a version of its document.
 
+use super::digest;
 use crate::context::Context;
 use crate::query::Filter;
 use crate::update::Update;
@@ -8,7 +9,10 @@ use crate::value::{Doc, DocBuf};
 /// `doc` after `write`. A write that does not fit it changes nothing: the server will judge that one.
 pub fn replay(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf> {
     let part = |name| write.get(name)?.as_doc();
-    let Some(doc) = doc else { return part("insert").map(Doc::to_buf) };
+    // An insert that saw a document took its place because it had expired.
+    let is_displaced =
+        |doc: Doc| part("insert").and(write.get("saw")).is_some_and(|saw| saw.is_identical(&digest(doc).into()));
+    let Some(doc) = doc.filter(|doc| !is_displaced(*doc)) else { return part("insert").map(Doc::to_buf) };
     let matching = |filter| Filter::compile(filter, context).ok().filter(|it| it.matches(doc).unwrap_or(false));
     let applies = part("base").is_none_or(|base| base == doc) && part("filter").is_none_or(|it| matching(it).is_some());
     let changed = match write.get("update") {

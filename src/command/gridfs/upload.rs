@@ -3,7 +3,7 @@
 //! Until then a marker says who is uploading and until when. Chunks whose marker has run out are deleted.
 
 use super::{Bucket, count_where, delete_where};
-use crate::catalog::UPLOADS;
+use crate::catalog::{UPLOADS, outbox};
 use crate::command::call::Call;
 use crate::command::indexes;
 use crate::command::statements::with_id;
@@ -67,6 +67,7 @@ impl<'a> Upload<'a> {
         if count_where(call, draft, &self.bucket.files, "_id", self.id).await? > 0 {
             bail!(DuplicateKey, "E11000 duplicate key error: a file with the id {} exists", self.id);
         }
+        outbox::refuse_awaited_file(draft, &self.bucket.files, self.id).await?;
         // Trying again after a crash must not trip over the first try.
         if self.owns_marker(draft).await?.is_some() {
             self.undo(call, draft).await?;

@@ -11,10 +11,10 @@
 //! Converting a write needs the document's base in the new shape. So where there are such writes, the migration first
 //! runs as a rehearsal, on the documents without them, and is aborted.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pending::{self, borrowed};
 use super::replica::{Replica, find, id_of};
@@ -29,9 +29,35 @@ use crate::query::Filter;
 use crate::store::{Draft, Scan, View};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer};
 
-/// The bases as the last rehearsal left them, by document key, and the claim under which it ran.
+/// What is known of the migration that is running.
 #[derive(Default)]
-pub struct Rehearsal(RefCell<(i64, Bases)>);
+pub struct Migrating(RefCell<Findings>);
+
+#[derive(Default)]
+struct Findings {
+    claim: i64,
+    /// The collections and buckets that its commands have named.
+    named: FxHashSet<String>,
+    /// As its rehearsal left them, by document key.
+    bases: Bases,
+}
+
+impl Migrating {
+    fn findings(&self, claim: i64) -> RefMut<'_, Findings> {
+        let mut findings = self.0.borrow_mut();
+        if findings.claim != claim {
+            *findings = Findings { claim, ..Findings::default() };
+        }
+        findings
+    }
+
+    /// Call this for each command of a migration.
+    pub fn note(&self, call: &Call) {
+        if let (Ok(Some(claim)), Ok(name)) = (call.fields.integer("migrationClaim"), call.target()) {
+            self.findings(claim).named.insert(name.into());
+        }
+    }
+}
 
 type Bases = FxHashMap<Vec<u8>, Option<DocBuf>>;
 
@@ -101,7 +127,7 @@ pub async fn end_rehearsal(call: &Call<'_>, view: &View) -> Result<Writer> {
             bases.insert(key, stored(view, &collection, id).await?);
         }
     }
-    call.engine.rehearsal.0.replace((claim, bases));
+    call.engine.migrating.findings(claim).bases = bases;
     Ok(Writer::new())
 }
 
@@ -112,11 +138,12 @@ async fn stored(view: &View, collection: &Collection, id: Value<'_>) -> Result<O
 /// The last command of a migration. Says how many confirmed documents were `leftAlone`.
 pub async fn reconcile_migration(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (claim, original, state) = (claim(call)?, draft.original(), stored_state(draft).await?);
-    let (rehearsed, bases) = call.engine.rehearsal.0.take();
+    let Findings { named, bases, .. } = std::mem::take(&mut *call.engine.migrating.findings(claim));
     let mut job = Reconciliation {
         is_versioned: state.as_doc().get("serverVersion").is_some_and(|version| version.as_number().is_some()),
         shape: Schema::of(&original).await?.version,
-        bases: if rehearsed == claim { bases } else { Bases::default() },
+        named,
+        bases,
         unsent: Unsent::read(draft).await?,
         left_alone: 0,
         original,
@@ -158,6 +185,7 @@ struct Reconciliation {
     is_versioned: bool,
     /// The version before the migration.
     shape: i64,
+    named: FxHashSet<String>,
     bases: Bases,
     unsent: Unsent,
     left_alone: u64,
@@ -174,6 +202,10 @@ impl Reconciliation {
         };
         let (numbers, old_base) = (pending::numbers(draft, &key).await?, pending::base(draft, &key).await?.flatten());
         let shown = [stored(&self.original, &before, id).await?, stored(draft, &replica.writer.collection, id).await?];
+        let bucket = before.name.strip_suffix(".files").or(before.name.strip_suffix(".chunks"));
+        if shown[0] == shown[1] && !bucket.into_iter().chain([&*before.name]).any(|name| self.named.contains(name)) {
+            return Ok(());
+        }
         let rehearsed = self.bases.remove(&key);
         let is_known = old_base.is_none() || rehearsed.is_some();
         let base = [old_base.clone(), rehearsed.unwrap_or(old_base)];
@@ -206,15 +238,17 @@ impl Reconciliation {
     }
 
     async fn plan(&self, view: &View, key: &[u8], numbers: &[u64], base: &Migrated, shown: &Migrated) -> Result<Plan> {
-        if base[0] == base[1] && shown[0] == shown[1] {
-            return Ok(Plan::Keep);
-        } else if pending::is_rebased(view, key).await? {
-            // Converted, they would overwrite what the pull brought without leaving a conflict.
-            return Ok(Plan::Mark);
-        } else if is_alike(&pending::replayed(view, base[1].clone(), numbers).await?, &shown[1])
-            && !filters_read_changes(view, numbers, [base, shown]).await?
+        let is_untouched = base[0] == base[1] && shown[0] == shown[1];
+        let is_rebased = pending::is_rebased(view, key).await?;
+        if (is_untouched || !is_rebased)
+            && is_alike(&pending::replayed(view, base[1].clone(), numbers).await?, &shown[1])
+            && are_unaffected(view, numbers, base, shown).await?
         {
             return Ok(Plan::Keep);
+        } else if is_rebased || base[1].is_none() && shown[1].is_none() {
+            // Converted, they would overwrite what a pull brought without leaving a conflict, or do nothing although
+            // the server may have applied their insert.
+            return Ok(Plan::Mark);
         }
         let was_deleted = |[before, after]: &Migrated| before.is_some() && after.is_none();
         // Moving a write's effect out of its transaction would let the rest of that go through without it.
@@ -285,25 +319,37 @@ fn is_alike(a: &Option<DocBuf>, b: &Option<DocBuf>) -> bool {
     a == b || borrowed(a).zip(borrowed(b)).is_some_and(|(a, b)| has_same_fields(a, b))
 }
 
-/// Whether a write's filter reads a field that the migration has changed, and so would now ask something else.
-async fn filters_read_changes(view: &View, numbers: &[u64], versions: [&Migrated; 2]) -> Result<bool> {
+/// Whether each write, and not only their sum, stays clear of the migration. The server may take one and reject the next.
+async fn are_unaffected(view: &View, numbers: &[u64], base: &Migrated, shown: &Migrated) -> Result<bool> {
     let context = Context::new(view.host().clone());
     let is_changed = |name: &str| {
-        versions.iter().any(|versions| {
+        [base, shown].iter().any(|versions| {
             let [before, after] =
                 versions.each_ref().map(|doc| borrowed(doc)?.element(name).map(|it| (it.kind, it.payload())));
             before != after
         })
     };
+    // Of a field that neither version has, nothing is known.
+    let is_spared = |path: &str| {
+        let name = path.split('.').next().unwrap_or(path);
+        !is_changed(name)
+            && [&base[0], &shown[0]].iter().any(|doc| borrowed(doc).is_some_and(|it| it.get(name).is_some()))
+    };
     for number in numbers {
         let write = outbox::entry_or_blank(view, *number).await?;
-        let filter = write.as_doc().get("filter").and_then(|filter| filter.as_doc()).unwrap_or(Doc::EMPTY);
-        if Filter::compile(filter, &context)?.reads().fields.iter().any(|name| is_changed(name)) {
-            return Ok(true);
+        let part = |name| write.as_doc().get(name)?.as_doc();
+        let whole = part("insert").or(part("replace"));
+        let paths = part("update").into_iter().flatten().filter_map(|operator| operator.children()).flatten();
+        let is_safe = Some(number) == numbers.last()
+            || (paths.chain(whole.into_iter().flatten()).all(|field| is_spared(field.name))
+                && (whole.is_none() || (base[0] == base[1] && shown[0] == shown[1])));
+        let filter = Filter::compile(part("filter").unwrap_or(Doc::EMPTY), &context)?;
+        if !is_safe || filter.reads().fields.iter().any(|name| is_changed(name)) {
+            return Ok(false);
         }
         view.pace(4).await?;
     }
-    Ok(false)
+    Ok(true)
 }
 
 async fn convert(draft: &mut Draft, numbers: &[u64], base: Option<Doc<'_>>, result: Option<Doc<'_>>) -> Result<()> {

@@ -13,7 +13,7 @@ mod replica;
 mod reply;
 
 pub use kept::dismiss;
-pub use migration::{Rehearsal, begin_rehearsal, end_rehearsal, reconcile_migration};
+pub use migration::{Migrating, begin_rehearsal, end_rehearsal, reconcile_migration};
 pub use pull::{apply_chunks, apply_page};
 
 use super::call::Call;
@@ -117,8 +117,10 @@ pub async fn read_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(draft).await?);
     let (after, mut writes) = (counter.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
     let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
-    let is_own = is_own_write(draft, counter).await?;
-    while is_own && last < outbox::latest(draft) {
+    // A server that ran 0.1.0 did not note which inserts it rejected, so the device must first hear that in a page.
+    let has_pulled = stored_state(draft).await?.as_doc().get("serverVersion").is_some();
+    let may_send = has_pulled && is_own_write(draft, counter).await?;
+    while may_send && last < outbox::latest(draft) {
         let entry = outbox::entry_or_blank(draft, last + 1).await?;
         if left == 0 {
             left = Fields::new(entry.as_doc(), "a write").count("span")?.unwrap_or(1).max(1);
