@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { calculateObjectSize, Decimal128, Double, Long } from 'bson';
 import { startReplicaSet } from '../support/deployments.mjs';
-import { RawClient, range, saw, serveMonitored, together } from './requests.mjs';
+import { encode, NOT_UTF8, RawClient, range, saw, serveMonitored, together } from './requests.mjs';
 import { deployment, everything, slow } from './support.mjs';
 
 const mongo = deployment(() => startReplicaSet({ args: ['--setParameter', 'ttlMonitorEnabled=false'] }));
@@ -11,6 +11,10 @@ const owned = (user) => ({ read: { owner: user }, write: { owner: user } });
 const all = (notes) => notes.find().sort({ _id: 1 }).toArray();
 const insert = (doc, more) => ({ id: doc._id, insert: doc, ...more });
 const set = (id, fields, more) => ({ id, update: { $set: fields }, ...more });
+
+/** The small cache of the tests' servers cannot take a transaction with the largest documents. */
+const enlargeCache = () =>
+  mongo.client.db('admin').command({ setParameter: 1, wiredTigerEngineRuntimeConfig: 'cache_size=1G' });
 
 async function setUp(t, docs = [], rule = () => everything) {
   const served = await serveMonitored(t, mongo, (user) => ({ notes: rule(user), tasks: rule(user) }));
@@ -199,8 +203,7 @@ test('a document that a device overwrote unseen is kept until the device has con
 });
 
 test('a document of 16 MB is kept, and a megabyte of kept documents holds up further writes', slow, async (t) => {
-  // The small cache of the tests' servers cannot take such a transaction.
-  await mongo.client.db('admin').command({ setParameter: 1, wiredTigerEngineRuntimeConfig: 'cache_size=1G' });
+  await enlargeCache();
   const largest = { _id: 0, text: 'x'.repeat((16 << 20) - 1 - calculateObjectSize({ _id: 0, text: '' })) };
   const { ann, db } = await setUp(t, [largest, ...range(10, (i) => ({ _id: i + 1, text: 'x'.repeat(400_000) }))]);
   const writes = range(11, (id) => set(id, { text: 'mine' }, { saw: saw({}) }));
@@ -209,6 +212,30 @@ test('a document of 16 MB is kept, and a megabyte of kept documents holds up fur
   ann.confirm();
   assert.equal(await ann.offer(writes.slice(1)), 3);
   assert.equal(await db.collection('satchel.conflicts').countDocuments(), 3);
+});
+
+test('a document of nearly 16 MB can be inserted, tried and changed', slow, async (t) => {
+  await enlargeCache();
+  const { ann, notes } = await setUp(t, [], owned);
+  const large = { _id: 0, owner: 'ann', n: 0, text: 'x'.repeat((16 << 20) - 200) };
+  const missed = { filter: { n: 5 }, saw: saw(large) };
+  assert.deepEqual(await ann.codes([insert(large), set(0, { n: 0 }, missed), set(0, { n: 1 }, missed)]), [0, 0, 112]);
+  const changed = { ...large, n: 1 };
+  const codes = await ann.codes([
+    { id: 0, replace: changed, saw: saw(large) },
+    set(0, { more: 'x'.repeat(20_000) }, { saw: saw(changed) }),
+  ]);
+  assert.deepEqual([codes.map(Boolean), await notes.distinct('n')], [[false, true], [1]]);
+});
+
+test('a document with invalid UTF-8 can be written like any other', slow, async (t) => {
+  const { ann, notes } = await setUp(t);
+  const doc = (n) => ({ _id: NOT_UTF8, text: NOT_UTF8, n });
+  await ann.send([insert(doc(0))]);
+  const replace = (from) => ({ id: NOT_UTF8, base: doc(from), replace: doc(from + 1) });
+  assert.deepEqual(await ann.codes([set(NOT_UTF8, { n: 0 }, { filter: { n: 5 } })]), [0]);
+  assert.deepEqual(await ann.codes([replace(0), replace(1)]), [0, 0]);
+  assert.deepEqual(Buffer.from(await notes.findOne({}, { raw: true })), encode(doc(2)));
 });
 
 test("an insert or upsert takes the place of a document that has expired by the server's index", slow, async (t) => {

@@ -8,12 +8,18 @@ import { serveSync } from './support.mjs';
 
 /** Stands for the latest date of BSON, which JavaScript cannot express. */
 export const FAR_FUTURE = new Date(0x0123456789ab);
-const FAR_FUTURE_BYTES = Buffer.from('ab89674523010000', 'hex');
+/** Stands for a string that is not UTF-8. */
+export const NOT_UTF8 = '<not UTF-8>';
+const STAND_INS = [
+  [Buffer.from('ab89674523010000', 'hex'), Buffer.from('ffffffffffffff7f', 'hex')],
+  [Buffer.from(NOT_UTF8), Buffer.alloc(NOT_UTF8.length, 0xff)],
+];
 
 export function encode(doc) {
   const bytes = Buffer.from(serialize(doc));
-  const at = bytes.indexOf(FAR_FUTURE_BYTES);
-  if (at >= 0) bytes.writeBigInt64LE(2n ** 63n - 1n, at);
+  for (const [standIn, real] of STAND_INS) {
+    while (bytes.includes(standIn)) bytes.set(real, bytes.indexOf(standIn));
+  }
   return bytes;
 }
 
@@ -65,10 +71,19 @@ export class RawClient {
     return seq - after;
   }
 
+  /** As many requests as it takes. */
+  async send(writes) {
+    for (let sent = 0; sent < writes.length;) {
+      const taken = await this.offer(writes.slice(sent));
+      assert.ok(taken > 0, 'the server takes no more');
+      sent += taken;
+    }
+  }
+
   /** Sends all the writes, and gives the reason for each that was rejected. */
   async judge(writes) {
     const after = this.seq;
-    while (this.seq < after + writes.length) assert.ok(await this.offer(writes.slice(this.seq - after)));
+    await this.send(writes);
     const { outcomes } = await this.pull();
     return writes.map((_, i) => outcomes.find(({ first, last }) => first <= after + i + 1 && after + i < last)?.reason);
   }
