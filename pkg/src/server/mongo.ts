@@ -7,13 +7,13 @@ import { sizeOf } from './raw.js';
 
 /** For each user and client id: the last write applied, and what became of those that the client has not confirmed. */
 export const CLIENTS = `${OWN_PREFIX}clients`;
-/** Whose chunks these are, until their file's document comes. */
+/** For each file that a device has sent or is sending: whose it is, and a digest of each chunk. */
 export const UPLOADS = `${OWN_PREFIX}uploads`;
 /** The key that seals checkpoints. */
 export const KEYS = `${OWN_PREFIX}keys`;
 /** The documents that a device overwrote without having seen them, until it has confirmed those writes. */
 export const CONFLICTS = `${OWN_PREFIX}conflicts`;
-/** Where a push tries a write on a copy, inside its transaction, to learn whether it would change anything. */
+/** Where a push tries a write on a copy, which it never commits, to learn whether it would change anything. */
 export const TRIALS = `${OWN_PREFIX}trials`;
 /** The schema version, and the claim of a migration that is running. */
 export const SCHEMA = `${OWN_PREFIX}schema`;
