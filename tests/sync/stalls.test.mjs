@@ -1,6 +1,5 @@
 // A transaction that can never succeed is rejected. One that meets an election or a busy document is not.
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startReplicaSet } from '../support/deployments.mjs';
@@ -67,11 +66,9 @@ test('a large transaction in the middle of which the handler keeps dying is reje
 
 test("a transaction that is too large for MongoDB's cache is rejected", slow, async (t) => {
   const { ann } = await setUp(t);
-  const setCache = (size) => admin({ setParameter: 1, wiredTigerEngineRuntimeConfig: `cache_size=${size}` });
-  await setCache('64M');
-  t.after(() => setCache('256M'));
-  const large = range(38, (i) => ({ insert: { _id: 100 + i, bytes: randomBytes(1 << 20) } }));
-  const reasons = await ann.judge([...together(large), LATER]);
+  // Whether a real one fits depends on what else is in the cache at that moment.
+  await failWrites({ times: 1 }, { errorCode: 388 });
+  const reasons = await ann.judge([...increments(600), LATER]);
   assert.deepEqual([reasons[0]?.code, reasons.at(-1)], [388, undefined]);
 });
 
