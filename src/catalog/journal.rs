@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::history::Change;
 use super::outbox::Intent;
-use super::{Collection, Record};
+use super::{Collection, CollectionWriter, Record};
 use crate::value::{DocBuf, ValueBuf};
 
 /// What a document was when the transaction changed it. If it is something else at commit, someone else changed it.
@@ -29,25 +29,22 @@ pub struct Written {
     pub new: Option<DocBuf>,
     pub is_replacement: bool,
     pub skips_validation: bool,
+    /// It stays out of the outbox, although its collection is synced.
+    pub is_local: bool,
     /// For the outbox: the statement that made the change.
     pub intent: Option<Rc<Intent>>,
 }
 
 impl Written {
-    pub(super) fn new(
-        collection: Rc<Collection>,
-        change: Change,
-        old: Option<Record>,
-        skips_validation: bool,
-        intent: Option<Rc<Intent>>,
-    ) -> Written {
+    pub(super) fn new(writer: &CollectionWriter, change: Change, old: Option<Record>) -> Written {
         Written {
-            collection,
+            collection: writer.collection.clone(),
             old: old.map(|old| (ValueBuf::new(change.id()), Version::of(old))),
             new: change.docs()[1].map(|new| new.to_buf()),
             is_replacement: matches!(change, Change::Replace { .. }),
-            skips_validation,
-            intent,
+            skips_validation: writer.skips_validation,
+            is_local: writer.collection.is_synced && !writer.is_sent,
+            intent: writer.intent.clone(),
         }
     }
 }

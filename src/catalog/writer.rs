@@ -199,9 +199,7 @@ impl<'d> CollectionWriter<'d> {
     async fn record(&mut self, change: Change<'_>, old: Option<Record<'_>>) -> Result<()> {
         if let Some(journal) = &self.journal {
             let old = old.filter(|_| !matches!(change, Change::Insert(_)));
-            let written =
-                Written::new(self.collection.clone(), change, old, self.skips_validation, self.intent.clone());
-            journal.borrow_mut().push(written);
+            journal.borrow_mut().push(Written::new(self, change, old));
             return Ok(());
         }
         if self.is_watched {

@@ -42,12 +42,15 @@ pub struct Pager {
     /// Pages whose logged edits were set aside. If one could be read after all, it would be out of date.
     pub condemned: RefCell<FxHashSet<Address>>,
     pub explain: OnceCell<Explain>,
+    /// Random.
+    pub instance: u64,
 }
 
 impl Pager {
     pub fn new(host: Rc<dyn Host>, backend: Rc<dyn Backend>, pins: Rc<Pins>, budget: usize) -> Pager {
         Pager {
             pace: Pace::new(host.clone()),
+            instance: host.random(),
             host,
             backend,
             pins,

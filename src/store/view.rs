@@ -53,6 +53,11 @@ impl View {
         &self.pager.host
     }
 
+    /// A random number that is the same for as long as the store is open, and differs in each tab.
+    pub fn instance(&self) -> u64 {
+        self.pager.instance
+    }
+
     pub fn revision(&self) -> u64 {
         self.state.revision
     }

@@ -1,4 +1,4 @@
-// The examples of docs/sync.md, and `npm run demo:sync`, which both need a MongoDB.
+// The examples of the sync manual, and `npm run demo:sync`, which both need a MongoDB.
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -12,19 +12,21 @@ import { root } from '../node/support.mjs';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { eventually, slow } from './support.mjs';
 
-test('the examples in docs/sync.md run', slow, async (t) => {
+test('the examples in the sync manual run', slow, async (t) => {
   const mongo = await startReplicaSet();
   t.after(mongo.stop);
-  const blocks = readFileSync(join(root, 'docs/sync.md'), 'utf8').matchAll(/^```js \w+\n(.*?)^```/gms);
+  const pages = ['sync.md', 'sync-writes.md'].map((page) => readFileSync(join(root, 'docs', page), 'utf8'));
+  const blocks = pages.join('').matchAll(/^```js \w+\n(.*?)^```/gms);
   const [server, ...client] = Array.from(blocks, ([, code]) => code);
   const input = `
     const [user, userOf, getToken, show] = ['ann', (token) => token, () => 'ann', (text) => console.log(text)];
+    const migrations = {};
     ${server}
     await new Promise((resolve) => server.once('listening', resolve));
     ${client
       .join('')
-      .replace("'/sync'", "'http://127.0.0.1:' + server.address().port")
-      .replace(/open\((.+)\)/, "open($1, { storage: 'memory' })")}
+      .replaceAll("'/sync'", "'http://127.0.0.1:' + server.address().port")
+      .replace('{ migrations }', "{ migrations, storage: 'memory' }")}
     console.log((await client.db('app').collection('notes').findOne()).text);
     await db.close();
     await handler.close();

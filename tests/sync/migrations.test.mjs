@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { serialize } from 'bson';
 import { open } from 'satcheldb';
 import { startReplicaSet } from '../support/deployments.mjs';
-import { cutOff, goThrough, pair, reasons } from './pair.mjs';
+import { cutOff, goThrough, hold, pair, reasons } from './pair.mjs';
 import { deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(startReplicaSet);
@@ -22,6 +22,15 @@ const sorted = (notes) => notes.find().sort({ _id: 1 }).toArray();
 async function upgraded(device, steps = migrations) {
   await device.link.stop();
   return open(device.db.databaseName, { storage: 'memory', migrations: steps }).ready();
+}
+
+/** Sends the outbox of a device whose sync is stopped, as a push would whose answer is lost. */
+async function pushUnanswered(site, { db }) {
+  const { client, user } = await db.command({ syncState: 1 });
+  const { writes, ...batch } = await db.command({ readOutbox: 1 });
+  const body = Buffer.concat([serialize({ protocol: 2, op: 'push', client, user, ...batch }), writes.buffer]);
+  const headers = { authorization: user, 'content-type': 'application/bson' };
+  assert.ok((await fetch(site.url, { method: 'POST', headers, body })).ok);
 }
 
 test('a migration happens once, whenever each device gets it', slow, async (t) => {
@@ -110,11 +119,7 @@ test('writes whose answer was lost before the migration are not applied again', 
   const { site, b, notes, join, same } = await pair(t, mongo, [before(1), before(2)], VERSIONED);
   await b.link.stop();
   await b.notes.updateMany({}, { $inc: { balance: 1 } });
-  const { client, user } = await b.db.command({ syncState: 1 });
-  const { after: last, confirmed, writes } = await b.db.command({ readOutbox: 1 });
-  const header = serialize({ protocol: 2, op: 'push', client, user, after: last, confirmed, schemaVersion: 0 });
-  const headers = { authorization: user, 'content-type': 'application/bson' };
-  await fetch(site.url, { method: 'POST', headers, body: Buffer.concat([header, writes.buffer]) });
+  await pushUnanswered(site, b);
   await b.notes.updateOne({ _id: 2 }, { $inc: { balance: 1 } });
   await site.restart({ migrations });
   const phone = await join(await upgraded(b));
@@ -212,4 +217,34 @@ test('writes to a collection that the migration does not name go through as they
   await site.restart({ migrations });
   await goThrough(await join(await upgraded(b)));
   assert.equal(await db.collection('other').countDocuments(), 3);
+});
+
+test('a write that was rejected before the migration converted it is still listed', slow, async (t) => {
+  const { site, b, notes, join } = await pair(t, mongo, [before(1)], VERSIONED);
+  await b.link.stop();
+  await b.notes.updateOne({ _id: 1, isLocked: null }, { $set: { text: 'mine' } });
+  await b.notes.updateOne({ _id: 1 }, { $inc: { balance: 1 } });
+  await notes.updateOne({ _id: 1 }, { $set: { isLocked: true } });
+  await pushUnanswered(site, b);
+  await site.restart({ migrations });
+  const phone = await join(await upgraded(b));
+  assert.deepEqual(reasons(await phone.settle()), [[1, 112, after(1, 1300, { text: 'mine' })]]);
+});
+
+test('an old-shape write does not reach a document that has been deleted and made again', slow, async (t) => {
+  const { site, b, notes, join, same } = await pair(t, mongo, [before(1), before(2)], VERSIONED);
+  await hold(b, 'push');
+  await b.notes.updateOne({ _id: 1 }, { $inc: { balance: 5 } });
+  await notes.deleteOne({ _id: 1 });
+  await same([b]);
+  await b.link.stop();
+  await b.notes.deleteOne({ _id: 2 });
+  await b.notes.insertOne(before(2, 3));
+  await notes.insertOne(before(1));
+  await notes.updateOne({ _id: 2 }, { $set: { balance: 4 } });
+  await site.restart({ migrations });
+  const handle = await upgraded(b);
+  await handle.collection('notes').updateOne({ _id: 2 }, { $inc: { balance: 1 } });
+  await (await join(handle)).settle();
+  assert.deepEqual(await sorted(notes), [after(1), after(2, 400)]);
 });

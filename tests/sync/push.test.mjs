@@ -113,7 +113,7 @@ test('a filter holds only plain conditions and expressions, and does not steer t
   assert.deepEqual((await notes.findOne()).items, [{ k: 0 }, { k: 1, n: 5 }, { k: 2 }]);
 });
 
-test('a write with a base needs that very document, or to find its work done', slow, async (t) => {
+test('a write with a base needs that very document, even if it finds its result there', slow, async (t) => {
   const { ann, notes } = await setUp(
     t,
     range(5, (_id) => ({ _id, n: 1 })),
@@ -126,7 +126,7 @@ test('a write with a base needs that very document, or to find its work done', s
     { id: 3, delete: true, base: { _id: 3, n: 1 } },
     ...[set(4, { n: 2 }), replace(4, 2, 3), replace(4, 2, 4), replace(4, 2, 3), replace(4, 3, 5)],
   ]);
-  assert.deepEqual(codes, [112, 0, 112, 0, 0, 0, 112, 0, 0]);
+  assert.deepEqual(codes, [112, 112, 112, 0, 0, 0, 112, 112, 0]);
   assert.deepEqual(await all(notes), [...range(3, (_id) => ({ _id, n: 1 })), { _id: 4, n: 5 }]);
 });
 

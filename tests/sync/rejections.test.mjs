@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { GridFSBucket } from 'satcheldb';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { cutOff, goThrough, hold, pair, reasons } from './pair.mjs';
-import { deployment, eventually, slow } from './support.mjs';
+import { converge, deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(startReplicaSet);
 
@@ -199,3 +199,29 @@ test('two pipelines that give the same document do not pass as one', slow, async
   await goThrough(a);
   assert.deepEqual(reasons(await b.settle()), [[1, 112, { _id: 1, n: 2 }]]);
 });
+
+test(
+  'a file whose delete is rejected with its transaction comes back whole, beside one that took its id',
+  slow,
+  async (t) => {
+    const { db, a, b, same } = await pair(t, mongo);
+    await db.command({ collMod: 'notes', validator: { isFine: true } });
+    for (const id of ['kept', 'replaced']) await new GridFSBucket(b.db).upload(id, 'old', { id });
+    await goThrough(b);
+    await same();
+    await cutOff(b);
+    await new GridFSBucket(a.db).delete('replaced');
+    await b.db.transaction(async (tx) => {
+      for (const id of ['kept', 'replaced']) await new GridFSBucket(tx).delete(id);
+      await tx.collection('notes').insertOne({});
+    });
+    await new GridFSBucket(b.db).upload('new', 'new', { id: 'replaced' });
+    await goThrough(a);
+    assert.deepEqual(
+      (await b.settle()).map(({ collection }) => collection),
+      ['fs.files', 'fs.files', 'notes'],
+    );
+    await same();
+    await converge(db, [a, b], ['fs.chunks']);
+  },
+);

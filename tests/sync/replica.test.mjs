@@ -420,6 +420,37 @@ test('a copy of a database loses no writes to its original', slow, async (t) => 
   await converge(db, devices, ['notes']);
 });
 
+test('a restored copy does not repeat the writes that its original has sent', slow, async (t) => {
+  const { db, site, notes } = await setUp(
+    t,
+    [1, 2].map((_id) => ({ _id, list: [] })),
+  );
+  const [path, copy] = ['original', 'copy'].map((name) => join(scratchFolder(t), name));
+  const first = site.device(['notes'], { db: open('original', { path }) });
+  await first.link.firstSync.then(() => first.link.stop());
+  await first.collection('notes').updateOne({ _id: 3 }, { $inc: { n: 1 } }, { upsert: true });
+  await first.collection('notes').updateOne({ _id: 1 }, { $push: { list: 'both' } });
+  await first.db.close();
+  cpSync(path, copy, { recursive: true });
+  const [original, restored] = [path, copy].map((path) =>
+    site.device(['notes'], { db: open('original', { path }), starts: false }),
+  );
+  for (let _id = 10; _id < 15; _id++) await original.collection('notes').insertOne({ _id });
+  await original.start().then(() => original.link.flush());
+  for (const _id of [1, 2]) await restored.collection('notes').updateOne({ _id }, { $push: { list: 'copy' } });
+  await restored.start();
+  assert.deepEqual(
+    (await restored.settle()).map(({ documentId }) => documentId),
+    [3, 1],
+  );
+  assert.deepEqual(await notes.find({ _id: { $lt: 10 } }).toArray(), [
+    { _id: 1, list: ['both', 'copy'] },
+    { _id: 2, list: ['copy'] },
+    { _id: 3, n: 1 },
+  ]);
+  await converge(db, [original, restored], ['notes']);
+});
+
 test('a collection that is added later, or dropped on the server, follows', slow, async (t) => {
   // A request that meets the drop half done fails, and is tried again.
   const { db, site, notes } = await setUp(t, [{ _id: 1 }], { expectsFaults: true });

@@ -69,8 +69,8 @@ function judgeMissed(step: Step, met: Status): Verdict | undefined {
   const { write } = step;
   if (!met.isReadable) return write.kind === 'delete' ? ACCEPTED : rejected(write.inserts ? forbidden() : missing());
   if (!met.writable) return rejected(forbidden());
-  const isGuarded = write.document('filter') ?? write.document('base');
-  return write.kind === 'delete' || !isGuarded ? rejected(unmatched(step)) : undefined;
+  const mayBeExcused = write.kind !== 'delete' && write.document('filter') && !write.document('base');
+  return mayBeExcused ? undefined : rejected(unmatched(step));
 }
 
 function unmatched({ write }: Step): Rejection {

@@ -134,7 +134,7 @@ export class Plan {
   private statementFor(write: Write, target: Target): Statement | undefined {
     const { before, contents, exists } = target;
     const isUntouched = target.steps.length === 0;
-    const isAlready = (name: 'insert' | 'replace' | 'base') => contents && bufferOf(contents).equals(write.raw(name));
+    const isAlready = (name: 'insert' | 'base') => contents && bufferOf(contents).equals(write.raw(name));
     // A document that a device had before it synced is no conflict if the server has the very same.
     if (write.kind === 'insert' && write.fields.has('adopt') && isUntouched && isAlready('insert')) return undefined;
     this.checkShape(write);
@@ -155,10 +155,8 @@ export class Plan {
     // The device's conditions would also run on the twin in another shard, which may be another user's.
     if (before.copies > 1 && (filter || write.document('match'))) throw forbidden();
     const base = write.document('base');
-    if (base && isUntouched && !isAlready('base')) {
-      if (isAlready('replace')) return undefined;
-      throw changedMeanwhile();
-    }
+    // Even if it is already the replacement: two devices may each have added 1 to the same number.
+    if (base && isUntouched && !isAlready('base')) throw changedMeanwhile();
     // Only MongoDB knows what the batch has made of the document. It compares numbers by value, whatever their type.
     if (base && !isUntouched) conditions.push({ $expr: { $eq: ['$$ROOT', { $literal: base }] } });
     return change(write.collection, write, conditions);

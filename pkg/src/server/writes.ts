@@ -71,7 +71,7 @@ export class Write {
     return value instanceof Map ? value : undefined;
   }
 
-  raw(name: 'insert' | 'replace' | 'base'): Uint8Array {
+  raw(name: 'insert' | 'base'): Uint8Array {
     return payloadOf(this.bytes, name) ?? new Uint8Array();
   }
 

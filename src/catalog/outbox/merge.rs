@@ -4,7 +4,7 @@
 //! Only a write that has never been handed out for sending can be merged away, since the server may have applied any
 //! other. Such a write has a [`Note::Mergeable`], which [`seal`] removes.
 
-use super::{Note, document_key, entry, number_ending, pending, rewrite, subject};
+use super::{Note, document_key, entry, is_fresh, number_ending, pending, rewrite, subject};
 use crate::catalog::{OUTBOX, SYNC_STATE};
 use crate::context::Context;
 use crate::error::Result;
@@ -30,7 +30,7 @@ pub async fn merge(draft: &mut Draft, number: u64, may_reorder: bool) -> Result<
     let noted = draft.get(SYNC_STATE, &Note::Mergeable.key(&key)).await?.map(|note| number_ending(note.value()));
     draft.put(SYNC_STATE, &Note::Mergeable.key(&key), &number.to_be_bytes()).await?;
     let Some(previous) = noted else { return Ok(()) };
-    let Some(older) = entry(draft, previous).await? else { return Ok(()) };
+    let Some(older) = entry(draft, previous).await?.filter(|it| is_fresh(draft, it.as_doc())) else { return Ok(()) };
     if previous + 1 != number {
         let may_move = may_reorder && older.as_doc().bytes().len() >= MIN_MOVED_BYTES;
         if !may_move || !pending(draft, &key, previous + 1..number).await?.is_empty() {

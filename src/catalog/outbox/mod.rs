@@ -11,7 +11,7 @@ mod replay;
 pub(super) use intent::describe;
 pub use intent::{Intent, is_sliced};
 pub use merge::{merge, seal, seal_all};
-pub use replay::replay;
+pub use replay::{perform, replay};
 
 use std::ops::Range;
 
@@ -115,10 +115,16 @@ pub async fn annotate(draft: &mut Draft, number: u64, name: &str, value: Value<'
     draft.put(OUTBOX, &number.to_be_bytes(), write.as_doc().bytes()).await
 }
 
+/// Whether this instance of the engine made a write. Any other may be older than a copy of the database, and so may
+/// have been sent by the original.
+pub fn is_fresh(view: &View, write: Doc) -> bool {
+    matches!(write.get("stamp"), Some(Value::Int32(stamp)) if (stamp >> 16) as i16 == view.instance() as i16)
+}
+
 /// Adds a write that has no document to rebase.
 pub async fn append(draft: &mut Draft, collection: &str, id: Value<'_>, details: &dyn Fn(&mut Writer)) -> Result<u64> {
     // A copy of this database would use the same numbers, but not the same stamps.
-    let stamp = draft.host().random() as i32;
+    let stamp = i32::from(draft.instance() as i16) << 16 | i32::from(draft.host().random() as u16);
     let entry = DocBuf::build(|entry| details(entry.field("c", collection).field("id", id).field("stamp", stamp)));
     let number = draft.next_in_sequence(OUTBOX);
     draft.put(OUTBOX, &number.to_be_bytes(), entry.as_doc().bytes()).await.map(|()| number)

@@ -9,20 +9,36 @@ use crate::value::{Doc, DocBuf};
 /// `doc` after `write`. A write that does not fit it changes nothing: the server will judge that one.
 pub fn replay(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf> {
     let part = |name| write.get(name)?.as_doc();
-    // An insert that saw a document took its place because it had expired.
-    let is_displaced =
-        |doc: Doc| part("insert").and(write.get("saw")).is_some_and(|saw| saw.is_identical(&digest(doc).into()));
-    let Some(doc) = doc.filter(|doc| !is_displaced(*doc)) else { return part("insert").map(Doc::to_buf) };
-    let matching = |filter| Filter::compile(filter, context).ok().filter(|it| it.matches(doc).unwrap_or(false));
-    let applies = part("base").is_none_or(|base| base == doc) && part("filter").is_none_or(|it| matching(it).is_some());
+    let fits = |doc| {
+        part("base").is_none_or(|base| base == doc)
+            && part("filter").is_none_or(|it| matching(it, doc, context).is_some())
+    };
+    match doc {
+        Some(doc) if !fits(doc) && !displaces(write, doc) => Some(doc.to_buf()),
+        _ => perform(write, doc, context),
+    }
+}
+
+/// [`replay`] without the write's conditions, for the version that it was made on.
+pub fn perform(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf> {
+    let part = |name| write.get(name)?.as_doc();
+    let Some(doc) = doc.filter(|doc| !displaces(write, *doc)) else { return part("insert").map(Doc::to_buf) };
     let changed = match write.get("update") {
-        _ if !applies => None,
         _ if write.get("delete").is_some() => return None,
-        Some(update) => matching(part("match").unwrap_or(Doc::EMPTY)).and_then(|positions| {
+        Some(update) => matching(part("match").unwrap_or(Doc::EMPTY), doc, context).and_then(|positions| {
             let array_filters = write.get("arrayFilters").and_then(|filters| filters.as_array());
             Update::compile(update, array_filters, context).ok()?.apply(doc, &positions).ok()?
         }),
         None => part("insert").or(part("replace")).map(Doc::to_buf),
     };
     Some(changed.unwrap_or_else(|| doc.to_buf()))
+}
+
+fn matching(filter: Doc, doc: Doc, context: &Context) -> Option<Filter> {
+    Filter::compile(filter, context).ok().filter(|filter| filter.matches(doc).unwrap_or(false))
+}
+
+/// An insert that saw a document took its place because it had expired.
+fn displaces(write: Doc, doc: Doc) -> bool {
+    write.get("insert").and(write.get("saw")).is_some_and(|saw| saw.is_identical(&digest(doc).into()))
 }

@@ -40,10 +40,13 @@ async fn delete_where(call: &Call<'_>, draft: &mut Draft, name: &str, field: &st
     let Some(collection) = call.collection(draft, name).await? else { return Ok(0) };
     let mut writer = call.writer(draft, collection).await?;
     let targets = find_targets(call, &writer, &where_equal(&call.context, field, value)?).await?;
-    if field == "files_id" && writer.is_sent && writer.journal.is_none() && !targets.is_empty() {
+    if field == "files_id" && writer.is_sent && !targets.is_empty() {
         // One write for all the chunks, and no copy of them: if the server keeps the file, it is downloaded again.
         writer.is_sent = false;
-        outbox::append(writer.draft, name, value, &|write| _ = write.field("discard", true)).await?;
+        // A transaction's commit makes only its changes of documents again. There the file's own delete does this work.
+        if writer.journal.is_none() {
+            outbox::append(writer.draft, name, value, &|write| _ = write.field("discard", true)).await?;
+        }
     }
     writer.intent = Some(Rc::new(outbox::Intent::plain_delete()));
     for id in &targets {

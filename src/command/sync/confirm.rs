@@ -11,7 +11,7 @@ use super::conflict::is_conflict;
 use super::kept::{self, nullable};
 use super::pending::{self, Branch, borrowed};
 use super::replica::Replica;
-use crate::catalog::outbox::{self, replay, subject};
+use crate::catalog::outbox::{self, perform, replay, subject};
 use crate::catalog::{BASES, CONFLICTS, OUTBOX, REJECTED, Schema};
 use crate::command::call::Call;
 use crate::context::Context;
@@ -146,19 +146,27 @@ impl History {
     ) -> Result<History> {
         let (base, context) = (pending::base(replica.writer.draft, key).await?.flatten(), replica.writer.context());
         let mut history = History { branch: Branch::from(base.clone()), base, ..History::default() };
+        let mut moved_rejection = None;
         for &number in numbers {
             let draft = &mut *replica.writer.draft;
             history.branch = Branch::take(draft, key, number).await?.unwrap_or(history.branch);
             history.theirs = verdicts.overwritten.remove(&number).or(history.theirs).filter(|it| number <= it.last);
             let write = outbox::entry_or_blank(draft, number).await?;
             let (write, outcome, seen) = (write.as_doc(), verdicts.outcome(number), history.branch.doc.take());
-            history.branch.doc = replay(write, borrowed(&seen), &context);
+            history.branch.doc = perform(write, borrowed(&seen), &context);
             draft.pace(4 + borrowed(&seen).map_or(0, |doc| doc.bytes().len() / 512)).await?;
             if write.get("insert").is_some() {
                 history.has_fallen = outcome.flatten().is_some();
             }
+            // The server may have rejected a write before a migration moved its work into this later one.
+            let is_skip = write.get("skip").is_some();
+            if is_skip && write.get("converted").is_some() {
+                moved_rejection = moved_rejection.or(outcome.flatten());
+            } else if let (Some(reason), None) = (moved_rejection.take(), outcome.flatten()) {
+                keep_rejection(draft, &mut history.branch, number, write, reason).await?;
+            }
             if let Some(Some(reason)) = outcome {
-                if write.get("skip").is_none() && !replica.keeps_rejected(write).await? {
+                if !is_skip && !replica.keeps_rejected(write).await? {
                     keep_rejection(replica.writer.draft, &mut history.branch, number, write, reason).await?;
                     history.must_undo = true;
                 }

@@ -22,12 +22,9 @@ impl Replica<'_> {
         let file = write.get("insert").and_then(|chunk| chunk.as_doc()?.get("files_id"));
         let (Some(bucket), Some(file)) = (subject(write).0.strip_suffix(".chunks"), file) else { return Ok(false) };
         let draft = &*self.writer.draft;
-        for number in pending::numbers(draft, &outbox::document_key(&format!("{bucket}.files"), file)).await? {
-            if outbox::entry(draft, number).await?.is_some_and(|write| write.as_doc().get("insert").is_some()) {
-                return Ok(true);
-            }
-        }
-        draft.has_prefix(UPLOADS, &outbox::document_key(bucket, file)).await
+        let of_file = pending::numbers(draft, &outbox::document_key(&format!("{bucket}.files"), file)).await?;
+        Ok(pending::has_insert(draft, &of_file).await?
+            || draft.has_prefix(UPLOADS, &outbox::document_key(bucket, file)).await?)
     }
 
     /// The chunks of a file whose insert was rejected are the only copy. This notes them, so that they are kept, and

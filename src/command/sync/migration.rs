@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pending::{self, borrowed};
+use super::pending::{self, borrowed, has_insert};
 use super::replica::{Replica, find, id_of};
 use super::{forget_checkpoint, stored_state};
 use crate::bail;
@@ -242,7 +242,7 @@ impl Reconciliation {
         let is_rebased = pending::is_rebased(view, key).await?;
         if (is_untouched || !is_rebased)
             && is_alike(&pending::replayed(view, base[1].clone(), numbers).await?, &shown[1])
-            && are_unaffected(view, numbers, base, shown).await?
+            && are_unaffected(view, numbers, base, shown, is_rebased).await?
         {
             return Ok(Plan::Keep);
         } else if is_rebased || base[1].is_none() && shown[1].is_none() {
@@ -254,7 +254,8 @@ impl Reconciliation {
         // Moving a write's effect out of its transaction would let the rest of that go through without it.
         let splits_transaction =
             numbers[..numbers.len() - 1].iter().any(|number| self.unsent.is_in_transaction(number));
-        let may_convert = self.is_versioned || base[0].is_none();
+        // Later writes must still fall with an insert, which they would not with a replacement.
+        let may_convert = base[0].is_none() || (self.is_versioned && !has_insert(view, numbers).await?);
         Ok(if may_convert && !(splits_transaction || was_deleted(base) || was_deleted(shown)) {
             Plan::Convert
         } else {
@@ -320,7 +321,13 @@ fn is_alike(a: &Option<DocBuf>, b: &Option<DocBuf>) -> bool {
 }
 
 /// Whether each write, and not only their sum, stays clear of the migration. The server may take one and reject the next.
-async fn are_unaffected(view: &View, numbers: &[u64], base: &Migrated, shown: &Migrated) -> Result<bool> {
+async fn are_unaffected(
+    view: &View,
+    numbers: &[u64],
+    base: &Migrated,
+    shown: &Migrated,
+    is_rebased: bool,
+) -> Result<bool> {
     let context = Context::new(view.host().clone());
     let is_changed = |name: &str| {
         [base, shown].iter().any(|versions| {
@@ -340,7 +347,8 @@ async fn are_unaffected(view: &View, numbers: &[u64], base: &Migrated, shown: &M
         let part = |name| write.as_doc().get(name)?.as_doc();
         let whole = part("insert").or(part("replace"));
         let paths = part("update").into_iter().flatten().filter_map(|operator| operator.children()).flatten();
-        let is_safe = Some(number) == numbers.last()
+        // The result shows what the last write does, unless a pull has brought a version that it does not apply to.
+        let is_safe = (Some(number) == numbers.last() && !is_rebased)
             || (paths.chain(whole.into_iter().flatten()).all(|field| is_spared(field.name))
                 && (whole.is_none() || (base[0] == base[1] && shown[0] == shown[1])));
         let filter = Filter::compile(part("filter").unwrap_or(Doc::EMPTY), &context)?;

@@ -4,6 +4,7 @@
 
 mod confirm;
 mod conflict;
+mod copy;
 mod files;
 mod kept;
 mod migration;
@@ -53,13 +54,6 @@ pub async fn forget_checkpoint(draft: &mut Draft) -> Result<()> {
 /// [`forget_checkpoint`] for a copy that may lack documents until then.
 pub async fn ask_for_snapshot(draft: &mut Draft) -> Result<()> {
     change_state(draft, &[("checkpoint", Value::Null), ("isComplete", false.into())]).await
-}
-
-/// `{ seq, stamp }` names the last write that the server has from this client id. False if this database never made it.
-async fn is_own_write(view: &View, counter: Fields<'_>) -> Result<bool> {
-    let number = counter.count("seq")?.unwrap_or(0);
-    let Some(entry) = outbox::entry(view, number).await? else { return Ok(number <= outbox::latest(view)) };
-    Ok(Fields::new(entry.as_doc(), "a write").integer("stamp")? == counter.integer("stamp")?)
 }
 
 /// Switches sync on or off for some collections. The documents that they have already are queued as inserts.
@@ -119,7 +113,7 @@ pub async fn read_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
     // A server that ran 0.1.0 did not note which inserts it rejected, so the device must first hear that in a page.
     let has_pulled = stored_state(draft).await?.as_doc().get("serverVersion").is_some();
-    let may_send = has_pulled && is_own_write(draft, counter).await?;
+    let may_send = has_pulled && copy::is_own_write(draft, counter).await?;
     while may_send && last < outbox::latest(draft) {
         let entry = outbox::entry_or_blank(draft, last + 1).await?;
         if left == 0 {

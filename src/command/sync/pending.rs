@@ -77,6 +77,16 @@ pub async fn numbers(view: &View, key: &[u8]) -> Result<Vec<u64>> {
     outbox::pending(view, key, 0..u64::MAX).await
 }
 
+pub async fn has_insert(view: &View, numbers: &[u64]) -> Result<bool> {
+    for number in numbers {
+        if outbox::entry(view, *number).await?.is_some_and(|write| write.as_doc().get("insert").is_some()) {
+            return Ok(true);
+        }
+        view.pace(2).await?;
+    }
+    Ok(false)
+}
+
 /// `doc` after the writes with these numbers, apart from those that have fallen with an insert.
 pub async fn replayed(view: &View, mut doc: Option<DocBuf>, numbers: &[u64]) -> Result<Option<DocBuf>> {
     let context = Context::new(view.host().clone());

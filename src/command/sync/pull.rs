@@ -4,10 +4,11 @@
 //! writes up to that counter. Those leave the outbox first, and the rest are replayed on what has come.
 
 use super::confirm::{Theirs, Verdicts, confirm};
+use super::copy::{is_own_write, part_from_original};
 use super::kept;
 use super::replica::{Replica, id_of};
 use super::reply::{Section, attached};
-use super::{change_state, is_own_write, stored_state};
+use super::{change_state, stored_state};
 use crate::catalog::outbox::{self, subject};
 use crate::catalog::{BASES, DOWNLOADS, OUTBOX, REJECTED, Record, STALE, SYNC_STATE, Schema, set_server_time};
 use crate::command::call::Call;
@@ -25,8 +26,7 @@ pub async fn apply_page(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if version != Some(draft.sequence(SYNC_STATE)) || server_version.is_some_and(|version| version != own_version) {
         return Ok(reply);
     } else if !is_own_write(draft, header).await? {
-        // This database is a copy, or was restored from one. Under the old id its writes would pass for repeats.
-        return change_state(draft, &[("client", Value::Null)]).await.map(|()| reply);
+        return part_from_original(draft, header.need("seq", Fields::count)?).await.map(|()| reply);
     }
     if header.flag("begins")? {
         mark_stale(call, draft).await?;

@@ -98,6 +98,7 @@ async fn apply_steps(call: &Call<'_>, draft: &mut Draft, transaction: &Transacti
 
 async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, written: &Written) -> Result<()> {
     writer.skips_validation = written.skips_validation;
+    writer.is_sent = writer.collection.is_synced && !written.is_local;
     writer.intent = written.intent.clone();
     let new = written.new.as_ref().map(DocBuf::as_doc);
     let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
