@@ -71,8 +71,13 @@ export async function checkFiles({ server, devices }, stored) {
   );
   for (const device of devices) {
     for (const [id, contents] of expected) {
-      const actual = await device.download(id);
-      assert.ok(actual === contents, `a device has other contents for a file\n${id} on ${device.name}: ${actual}`);
+      const actual = await device.download(id).catch((error) => error.message);
+      if (actual === contents) continue;
+      const own = await device.db.collection(CHUNKS).find({ files_id: id }).toArray();
+      const shown = lines(own.map(({ n, data }) => [n, `${data}`]));
+      assert.fail(
+        `a device has other contents for a file\n${id} on ${device.name}, not ${contents}: ${actual}${shown}`,
+      );
     }
   }
 }

@@ -29,6 +29,8 @@ export class Device {
   network = new Network();
   /** The last write that this link knows the server to have. */
   acknowledged = 0;
+  /** A device sends no writes before its first page, nor after 0.1.0 before the first page of this release. */
+  hasPulled = false;
   indexes = [];
   #tokens = 0;
   /** What `resolve` has returned since the device last settled. */
@@ -132,8 +134,8 @@ export class Device {
     await this.awaitRequest('pull');
     if (this.resolves) await this.#recordMerges();
     await this.awaitRequest('push', async () => {
-      const { user, confirmed, latest } = await this.state();
-      return user && latest > Math.max(confirmed, this.acknowledged);
+      const { confirmed, latest } = await this.state();
+      return this.hasPulled && latest > Math.max(confirmed, this.acknowledged);
     });
   }
 

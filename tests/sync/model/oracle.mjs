@@ -86,7 +86,10 @@ export class Oracle {
   #attempt(unit) {
     const attempt = { documents: new Map(this.documents), forbidden: [], excuses: [], lastResorts: [], effects: [] };
     for (const merged of unit) {
-      for (const write of merged) this.#apply(write, attempt);
+      // Writes that travel as one delete ask for no more than that, so a document that is gone already satisfies them.
+      const isDone = KINDS[merged.at(-1).kind].deletes && !attempt.documents.has(keyOf(merged[0]));
+      if (isDone) attempt.effects.push(...merged.slice(0, -1).map((write) => ({ write })));
+      for (const write of isDone ? merged.slice(-1) : merged) this.#apply(write, attempt);
       const codes = this.all(ITEMS, attempt.documents).map(({ code }) => code);
       if (new Set(codes).size < codes.length) attempt.forbidden.push('its unique key is taken');
     }

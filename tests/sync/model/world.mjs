@@ -131,6 +131,7 @@ export class World {
     if (header) for (const token of tokensOf(answer.bytes.toString('latin1'))) device.received.add(token);
     if (fate === 'arrives') request.respond(answer);
     else request.fail();
+    if (header && request.header.op === 'pull' && !request.signal.aborted) device.hasPulled = true;
     if (header?.hasMore) await device.awaitPage(request, header);
     await device.settle();
     return header;
@@ -138,13 +139,13 @@ export class World {
 
   /** Settles the push that the device has made, if any. Says whether its writes were answered. */
   async push(device, fate = 'arrives') {
-    const request = device.network.take('push');
-    if (!request) return false;
     // After a failure, the link first asks for the server's counter.
-    if (request.writes.length === 0) {
+    if (device.network.peek('push')?.writes.length === 0) {
       this.log(`${device.name} asks how far its writes have come`);
-      return Boolean(await this.#deliver(device, request, 'arrives')) && this.push(device, fate);
+      await this.#deliver(device, device.network.take('push'), 'arrives');
     }
+    if (!device.network.peek('push')?.writes.length) return false;
+    const request = device.network.take('push');
     const { after } = request.header;
     this.log(`${device.name} pushes ${after + 1} to ${after + request.writes.length}: ${fate}`);
     return Boolean(await this.#deliver(device, request, fate));

@@ -56,6 +56,8 @@ export const KINDS = {
   upsertWhole: { ...replace, create: newDocument },
   setText,
   setRemark: setting(({ token }) => ({ remark: token })),
+  // Only a large write is merged past the writes to other documents.
+  setLongText: setting(({ token }) => ({ longText: token.padEnd(4200) })),
   setName: setting(({ collection, token }, version) => nameFields(collection, token, version)),
   setPrice: setting(({ collection, amount }, version) => ({ price: amount * priceUnit(collection, version) })),
   setCode: setting(({ code }) => ({ code })),
@@ -68,6 +70,15 @@ export const KINDS = {
   push: { update: ({ token }) => ({ $push: { tags: token } }), apply: (doc, { token }) => tagged(doc, token) },
   addToSet: { update: ({ token }) => ({ $addToSet: { tags: token } }), apply: (doc, { token }) => tagged(doc, token) },
   pop: { update: () => ({ $pop: { tags: 1 } }), apply: (doc) => ({ ...doc, tags: doc.tags.slice(0, -1) }) },
+  // It also removes the tags that its author has not seen.
+  pull: {
+    update: () => ({ $pull: { tags: { $gte: '#b' } } }),
+    apply: (doc) => ({ ...doc, tags: doc.tags.filter((tag) => tag < '#b') }),
+  },
+  rename: {
+    update: () => ({ $rename: { remark: 'text' } }),
+    apply: (doc) => ('remark' in doc ? { ...without(doc, 'remark'), text: doc.remark } : doc),
+  },
   restock: { update: () => ({ $inc: { stock: 1 } }), apply: (doc) => ({ ...doc, stock: doc.stock + 1 }) },
   raisePrice: {
     update: ({ collection, version }) => ({ $inc: { price: priceUnit(collection, version) } }),
