@@ -21,7 +21,11 @@ const increment = (filter) => ({ updateOne: { filter, update: { $inc: { n: 1 } }
 const SHAPES = {
   'each to its own document': (count) => [count, (i) => increment({ _id: i })],
   'to one document, with filters that keep them apart': () => [1, (i) => increment({ _id: 0, n: i })],
-  '`$push` to one document': () => [1, (i) => ({ updateOne: { filter: { _id: 0 }, update: { $push: { list: i } } } })],
+  // Each write to a list costs its length, with or without sync, so one list of 100,000 would measure only that.
+  '`$push`, 4,000 to a document': (count) => [
+    Math.ceil(count / 4000),
+    (i) => ({ updateOne: { filter: { _id: Math.floor(i / 4000) }, update: { $push: { list: i } } } }),
+  ],
 };
 
 /** Forwards connections to a port on loopback, and holds the bytes back for half the round trip in each direction. */
