@@ -136,7 +136,7 @@ export async function checkRejectedFiles({ db, writes }, entries) {
 }
 
 /** Whatever a write destroyed, its device had seen, or else lists as a conflict or has given to `resolve`. */
-export function checkConflicts({ name, writes, resolved }, entries) {
+export function checkConflicts({ name, version, writes, resolved }, entries) {
   const seen = new Set();
   for (const write of writes) {
     for (const token of tokensOf([write.before, write.after, write.token, write.hidden])) seen.add(token);
@@ -148,8 +148,10 @@ export function checkConflicts({ name, writes, resolved }, entries) {
       `a value was overwritten unseen, and is in no conflict\n${describe(write)} destroyed ${lost}${lines(own)}`,
     );
   }
+  // A write of 0.1.0 does not say what it saw. After a migration its device cannot tell either, and lists it to be safe.
+  const isInDoubt = (write) => write.isFromOldRelease && write.collection === ITEMS && version > 0;
   for (const entry of entries) {
-    const isTrue = writes.some((write) => isAbout(write)(entry) && write.hasChanged);
+    const isTrue = writes.some((write) => isAbout(write)(entry) && (write.hasChanged || isInDoubt(write)));
     assert.ok(isTrue, `a conflict is listed for a document that nobody else changed\non ${name}${lines([entry])}`);
   }
 }
