@@ -323,3 +323,48 @@ test('many rejections cost work in proportion to their number', slow, async (t) 
   assert.ok(!(await ann.codes(range(399, (i) => traceless[i % 3](i + 1)))).includes(0));
   assert.ok(commands.length <= 30, `${commands.length} round trips`);
 });
+
+test('the stub of a write that was too large to send is rejected with its transaction', slow, async (t) => {
+  const { ann, notes } = await setUp(t, [{ _id: 1 }, { _id: 2 }]);
+  const reasons = await ann.judge([
+    ...together([insert({ _id: 3 }), { id: 1, tooLarge: true }]),
+    insert({ _id: 2 }, { tooLarge: true }),
+    set(2, { n: 1 }),
+    set(1, { n: 1 }),
+  ]);
+  assert.deepEqual(
+    reasons.map((reason) => reason?.code),
+    [10334, 10334, 10334, 47, undefined],
+  );
+  assert.match(reasons[0].message, /a proxy or host refuses a request of this size/);
+  assert.deepEqual(await all(notes), [{ _id: 1, n: 1 }, { _id: 2 }]);
+});
+
+test('the document that an accepted upsert meets is kept, whatever the upsert does to it', slow, async (t) => {
+  const docs = range(6, (_id) => ({ _id, n: 1 }));
+  const { ann } = await setUp(t, docs);
+  const codes = await ann.codes([
+    insert({ _id: 0, n: 1 }, { update: { $inc: { n: 1 } }, additive: true }),
+    insert({ _id: 1, n: 1 }, { update: { $setOnInsert: { n: 1 } }, additive: true }),
+    insert(docs[2], { overwrite: true }),
+    insert(docs[3], { update: { $set: { n: 1 } }, filter: { n: 2 } }),
+    insert(docs[4], { update: { $set: { n: 3 } }, filter: { n: 2 } }),
+    set(5, { n: 2 }, { saw: saw(docs[5]) }),
+    insert(docs[5], { overwrite: true }),
+    insert({ _id: 6 }, { overwrite: true }),
+  ]);
+  assert.deepEqual(codes, [0, 0, 0, 0, 112, 0, 0, 0]);
+  assert.deepEqual(await ann.overwritten(), [...range(4, (i) => [i + 1, i + 1, docs[i]]), [6, 7, docs[5]]]);
+});
+
+test('a page says up to which write the outcomes have been deleted', slow, async (t) => {
+  const { ann } = await setUp(t);
+  await ann.send([set(1, { n: 1 })]);
+  ann.confirm();
+  assert.equal((await ann.pull()).confirmed, 0);
+  await ann.send([insert({ _id: 1 })]);
+  ann.confirmed = 0;
+  await ann.send([insert({ _id: 2 })]);
+  const { confirmed, outcomes } = await ann.pull();
+  assert.deepEqual([confirmed, outcomes], [1, []]);
+});

@@ -14,7 +14,7 @@ import { INVALID_OPTIONS, isPermanent, TOO_LARGE_FOR_CACHE } from './failures.js
 import { judge, type Verdict } from './judge.js';
 import { codeOf } from './mongo.js';
 import { changesOf } from './operators.js';
-import { Plan, type Step } from './plan.js';
+import { isUpsertOnExisting, Plan, type Step } from './plan.js';
 import { changedMeanwhile, conflict, missing, type Rejection } from './rejection.js';
 import type { Statement } from './statements.js';
 import { type Result, StatementError, type Transaction } from './transaction.js';
@@ -56,10 +56,14 @@ export class Applier {
     const last = this.fill(plan, batch);
     const results = await this.execute(plan, first);
     const resultOf = (step: Step) => results.get(step.statement) as Result;
-    for (const [step, verdict] of await judge(transaction, context, plan.steps, resultOf)) {
-      this.record(step, resultOf(step), verdict, first);
-    }
-    await transaction.run([...this.keepOverwritten(plan, resultOf, last.unit), ...batch.buckets.save()]);
+    const verdicts = await judge(transaction, context, plan.steps, resultOf);
+    for (const [step, verdict] of verdicts) this.record(step, resultOf(step), verdict, first);
+    // The device made an upsert without the server's document, and has no other way to learn that version.
+    const overwrites = (step: Step) =>
+      isUpsertOnExisting(step)
+        ? verdicts.get(step)?.is === 'accepted'
+        : resultOf(step).isChanged && !step.write.fields.has('additive');
+    await transaction.run([...this.keepOverwritten(plan, overwrites, last.unit), ...batch.buckets.save()]);
     return last;
   }
 
@@ -151,12 +155,11 @@ export class Applier {
     return new Restart(unit);
   }
 
-  /** Keeps each document that the batch changed without the device having seen it, unless it only added to it. */
-  private keepOverwritten(plan: Plan, resultOf: (step: Step) => Result, unit: Unit): Statement[] {
-    const destroys = (step: Step) => resultOf(step).isChanged && !step.write.fields.has('additive');
+  /** Keeps each document that the device has not seen, if one of its steps `overwrites` it. */
+  private keepOverwritten(plan: Plan, overwrites: (step: Step) => boolean, unit: Unit): Statement[] {
     const statements = [];
     for (const { contents, isUnseen, steps } of plan.targets.values()) {
-      if (!contents || !isUnseen || !steps.some(destroys)) continue;
+      if (!contents || !isUnseen || !steps.some(overwrites)) continue;
       const overwritten = { first: steps[0].write.seq, last: steps[steps.length - 1].write.seq, document: contents };
       statements.push(...keep(this.context.recordId, overwritten, this.version));
       this.backlog.keep(overwritten);

@@ -40,7 +40,7 @@ function takeWithin<T>(items: T[], limit: number, sizeOf: (item: T) => number): 
 /** Whether a write may have to compare the document that it meets, keep it or be tried on a copy of it. */
 function needsContents({ kind, fields }: Write): boolean {
   if (kind === 'insert') return fields.has('adopt');
-  return !fields.has('additive') || fields.has('filter') || fields.has('base');
+  return kind === 'upsert' || !fields.has('additive') || fields.has('filter') || fields.has('base');
 }
 
 const distinct = (writes: Write[]): Write[] => [...new Map(writes.map((write) => [write.key, write])).values()];

@@ -33,7 +33,11 @@ export interface ClientRecord extends Counter, Unconfirmed {
 }
 
 /** What a page says of the client's writes. */
-export type Confirmation = Counter & { outcomes: Outcome[] };
+export interface Confirmation extends Counter {
+  outcomes: Outcome[];
+  /** The outcomes of the writes up to this one have been deleted. */
+  confirmed: number;
+}
 
 const BLANK: ClientRecord = { seq: 0, stamp: 0, outcomes: [], rejectedInserts: [], kept: { last: 0, bytes: 0 } };
 
@@ -41,8 +45,9 @@ const BLANK: ClientRecord = { seq: 0, stamp: 0, outcomes: [], rejectedInserts: [
 export const recordId = (user: string, client: string): string => JSON.stringify([user, client]);
 
 export async function readRecord(reader: Reader, id: string): Promise<Confirmation> {
-  const [record] = await reader.find(CLIENTS, [{ _id: id }], { projection: { _id: 0, seq: 1, stamp: 1, outcomes: 1 } });
-  return { seq: 0, stamp: 0, outcomes: [], ...(record && deserialize(record)) };
+  const projection = { _id: 0, seq: 1, stamp: 1, outcomes: 1, confirmed: 1 };
+  const [record] = await reader.find(CLIENTS, [{ _id: id }], { projection });
+  return { seq: 0, stamp: 0, outcomes: [], confirmed: 0, ...(record && deserialize(record)) };
 }
 
 /**

@@ -6,7 +6,7 @@ import { filesOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
 import type { Indexes } from './indexes.js';
 import { codeOf, is, Reader } from './mongo.js';
-import { DUPLICATE_KEY, duplicate, forbidden, Rejection } from './rejection.js';
+import { DUPLICATE_KEY, duplicate, forbidden, OBJECT_TOO_LARGE, Rejection } from './rejection.js';
 import { hasLabel, StatementError, UNKNOWN_COMMIT } from './transaction.js';
 
 export const INVALID_OPTIONS = 72;
@@ -14,7 +14,6 @@ export const WRITE_CONFLICT = 112;
 export const NO_SUCH_TRANSACTION = 251;
 export const LIFETIME_EXCEEDED = 290;
 export const TOO_LARGE_FOR_CACHE = 388;
-const OBJECT_TOO_LARGE = 10334;
 
 /** Errors of a whole command that are the write's fault. Any other is the server's, and the client tries again. */
 const PERMANENT = [2, 9, 14, 15, 22, 28, 40, 52, 53, 56, 57, 61, 66, 121, 257, 263, 388, 10334, DUPLICATE_KEY];

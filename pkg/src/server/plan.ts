@@ -18,7 +18,7 @@ import type { Write } from './writes.js';
 export interface Target {
   before: Status;
   contents?: Uint8Array;
-  /** The device made its first step on another version than `contents`. */
+  /** The device made its first step on another version than `contents`, or an upsert on none. */
   isUnseen: boolean;
   /** Whether it exists once `steps` have been applied. */
   exists: boolean;
@@ -32,6 +32,9 @@ export interface Step extends Pending {
   target: Target;
   statement: Statement;
 }
+
+export const isUpsertOnExisting = ({ write, statement }: Pick<Step, 'write' | 'statement'>): boolean =>
+  write.kind === 'upsert' && statement.op === 'update';
 
 export class Plan {
   readonly statements: Statement[] = [];
@@ -113,9 +116,11 @@ export class Plan {
     target.lastSeq = write.seq;
     if (!statement) return [];
     // A first write with a `base` has a statement only if that is the document.
-    if (target.steps.length === 0 && target.contents && !write.fields.has('base') && !write.saw(target.contents)) {
+    const { contents } = target;
+    const isFirstUnseen = contents && target.steps.length === 0 && !write.fields.has('base') && !write.saw(contents);
+    if (contents && !target.isUnseen && (isFirstUnseen || isUpsertOnExisting({ write, statement }))) {
       target.isUnseen = true;
-      this.unseenBytes += target.contents.length;
+      this.unseenBytes += contents.length;
     }
     const step = { ...pending, target, statement };
     target.exists = statement.op !== 'delete';

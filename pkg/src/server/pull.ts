@@ -115,15 +115,15 @@ class Pull {
     const { confirmed, header } = this.request;
     // A device asks for the next page while it stores the last, which may fail. It waits only once it has stored all.
     const isStored = Boolean(header.get('waits'));
-    const [{ version }, { seq, stamp, outcomes: all }, overwritten] = await Promise.all([
+    const [{ version }, record, overwritten] = await Promise.all([
       readSchema(reader),
       readRecord(reader, this.recordId),
       readOverwritten(reader, this.recordId, confirmed, isStored),
     ]);
     if (version !== this.version) throw new VersionChanged('the schema version changed during a pull');
-    const outcomes = all.filter(({ last }) => last > confirmed);
+    const outcomes = record.outcomes.filter(({ last }) => last > confirmed);
     const bytes = sizeOf(overwritten) + (outcomes.length > 0 ? serialize({ outcomes }).length : 0);
-    return { record: { seq, stamp, outcomes }, overwritten, bytes };
+    return { record: { ...record, outcomes }, overwritten, bytes };
   }
 
   private async beginSnapshot(): Promise<Page> {

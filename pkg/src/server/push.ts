@@ -152,6 +152,7 @@ export class Push {
     const isTaken = await updateRecord(transaction, context.recordId, record, {
       $set: { seq: planned.seq, stamp: planned.stamp, kept: planned.kept, at: new Date() },
       $pull: { outcomes: isConfirmed, rejectedInserts: isConfirmed },
+      $max: { confirmed },
       $unset: { tries: 1 },
     });
     if (!isTaken) throw new Overtaken();

@@ -11,12 +11,16 @@ export class Rejection extends Error {
 }
 
 export const DUPLICATE_KEY = 11000;
+export const OBJECT_TOO_LARGE = 10334;
 
 export const invalid = (message: string): Rejection => new Rejection(2, message);
 
 /** One answer for a write that is not allowed and for one that meets a hidden document, so that neither shows. */
 export const forbidden = (): Rejection =>
   new Rejection(13, 'this write is not allowed, or needs an id or unique key that is taken');
+
+export const tooLargeToSend = (): Rejection =>
+  new Rejection(OBJECT_TOO_LARGE, 'a proxy or host refuses a request of this size');
 
 export const missing = (message = 'the document was deleted, or this user can no longer see it'): Rejection =>
   new Rejection(47, message);

@@ -1,7 +1,7 @@
 // A unit is one write, or all those of a device's transaction. It is accepted or rejected whole.
 
 import type { Access } from './access.js';
-import { forbidden, Rejection } from './rejection.js';
+import { forbidden, Rejection, tooLargeToSend } from './rejection.js';
 import type { Write } from './writes.js';
 
 export class Unit {
@@ -18,6 +18,8 @@ export class Unit {
     this.first = writes[0].seq;
     this.last = writes[writes.length - 1].seq;
     try {
+      // The device sends a stub in place of a write that was answered with 413.
+      if (writes.some((write) => write.fields.get('tooLarge') === true)) throw tooLargeToSend();
       for (const write of writes) {
         write.check();
         if (write.kind !== 'skip' && !access.to(write.collection).write) throw forbidden();

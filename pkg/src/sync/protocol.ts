@@ -37,6 +37,8 @@ export interface PageHeader extends Counter {
   progress?: Progress;
   hasMore?: boolean;
   denied?: string[];
+  /** With the counter: the server no longer has the outcomes of the writes up to this one. */
+  confirmed?: number;
   /** Absent if the server records none. */
   schemaVersion?: number;
   /** By the server's clock: the device has every change up to this time. Absent until a snapshot ends. */
