@@ -8,11 +8,11 @@
 import { chunksOf } from '../sync/protocol.js';
 import type { Backlog } from './backlog.js';
 import { type Batch, readBatch } from './batch.js';
+import { Code, codeOf } from './codes.js';
 import { keep } from './conflicts.js';
 import { type Context, knownRejection, Restart } from './context.js';
-import { INVALID_OPTIONS, isPermanent, TOO_LARGE_FOR_CACHE } from './failures.js';
+import { isPermanent } from './failures.js';
 import { judge, type Verdict } from './judge.js';
-import { codeOf } from './mongo.js';
 import { changesOf } from './operators.js';
 import { isUpsertOnExisting, Plan, type Step } from './plan.js';
 import { changedMeanwhile, conflict, missing, type Rejection } from './rejection.js';
@@ -108,11 +108,11 @@ export class Applier {
     try {
       return await this.transaction.run(plan.statements, (statement) => alone.has(statement));
     } catch (error) {
-      if (isSharded && codeOf(error) === INVALID_OPTIONS && !findings.changesShardKey) {
+      if (isSharded && codeOf(error) === Code.InvalidOptions && !findings.changesShardKey) {
         findings.changesShardKey = true;
         throw new Restart(plan.steps[plan.steps.length - 1].unit);
       }
-      const isOfOneWrite = error instanceof StatementError && error.code !== TOO_LARGE_FOR_CACHE;
+      const isOfOneWrite = error instanceof StatementError && error.code !== Code.TransactionTooLargeForCache;
       if (!isOfOneWrite || !isPermanent(error)) throw error;
       // The error counts only once the writes before it have passed their checks.
       throw this.restartAt(plan.sources.get(error.statement) as Pending, first, error);

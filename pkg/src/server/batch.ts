@@ -7,6 +7,7 @@ import { type Context, knownRejection } from './context.js';
 import { deleteExpired } from './expiry.js';
 import { storedKey } from './ids.js';
 import type { Reader } from './mongo.js';
+import { takeWithin } from './sizes.js';
 import { ABSENT, byCollection, NOTHING, type Status, survey } from './survey.js';
 import type { Transaction } from './transaction.js';
 import type { Pending } from './units.js';
@@ -25,16 +26,6 @@ export interface Batch {
   buckets: Buckets;
   /** The collections that have a TTL index, among those that the batch inserts into. */
   expiring: Set<string>;
-}
-
-/** The longest start of `items` whose sizes stay within `limit`, and at least one. */
-function takeWithin<T>(items: T[], limit: number, sizeOf: (item: T) => number): T[] {
-  let total = 0;
-  const end = items.findIndex((item, i) => {
-    total += sizeOf(item);
-    return i > 0 && total > limit;
-  });
-  return end < 0 ? items : items.slice(0, end);
 }
 
 /** Whether a write may have to compare the document that it meets, keep it or be tried on a copy of it. */

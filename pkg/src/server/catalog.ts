@@ -5,11 +5,10 @@ import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { type Document, deserialize, serialize } from 'bson';
 import type { Db } from 'mongodb';
 import { chunksOf, PROTOCOL } from '../sync/protocol.js';
-import { CLIENTS, CONFLICTS, codeOf, KEYS, MAJORITY, Reader, SCHEMA, TRIALS, UPLOADS } from './mongo.js';
+import { Code, codeOf } from './codes.js';
+import { CLIENTS, CONFLICTS, KEYS, MAJORITY, Reader, SCHEMA, TRIALS, UPLOADS } from './mongo.js';
 import { requireDeployment } from './requirements.js';
 
-const UNAUTHORIZED = 13;
-const NAMESPACE_EXISTS = 48;
 /** Only the document as it was says who must hear that it has gone. */
 const IMAGES = { changeStreamPreAndPostImages: { enabled: true } };
 const [NONCE_BYTES, TAG_BYTES, PADDING] = [12, 16, 256];
@@ -25,13 +24,13 @@ const decodeDefinition = (bytes: Uint8Array): Document => deserialize(bytes, { b
 /** The role `readWrite` may turn images on for a new collection, but not for one that exists. */
 async function create(reader: Reader, name: string, hasImages: boolean): Promise<void> {
   await reader.command({ create: name, ...(hasImages && IMAGES), writeConcern: MAJORITY }).catch((error) => {
-    if (codeOf(error) !== NAMESPACE_EXISTS) throw error;
+    if (codeOf(error) !== Code.NamespaceExists) throw error;
   });
 }
 
 async function enableImages(reader: Reader, name: string): Promise<void> {
   await reader.command({ collMod: name, ...IMAGES, writeConcern: MAJORITY }).catch((cause) => {
-    if (codeOf(cause) !== UNAUTHORIZED) throw cause;
+    if (codeOf(cause) !== Code.Unauthorized) throw cause;
     const advice = 'turn it on with collMod, or give this user that privilege';
     throw new Error(`'${name}' cannot be synced without changeStreamPreAndPostImages; ${advice}`, { cause });
   });

@@ -3,6 +3,7 @@
 import { type Document, Timestamp } from 'bson';
 import type { ClientSession, Db } from 'mongodb';
 import { OWN_PREFIX } from './access.js';
+import { Code, codeOf } from './codes.js';
 import { sizeOf } from './raw.js';
 
 /** For each user and client id: the last write applied, and what became of those that the client has not confirmed. */
@@ -29,8 +30,6 @@ export const dateOf = (time: Time): Date => new Date(1000 * timestampOf(time).t)
 
 /** The later of two times, or of two positions. */
 export const later = (a: string, b: string): string => [a, b].sort()[1];
-
-export const codeOf = (error: unknown): number => Number((error as { code?: unknown } | undefined)?.code);
 
 /** `$eq` keeps an id that looks like an operator from acting as one. */
 export const is = (value: unknown): Document => ({ $eq: value });
@@ -102,8 +101,7 @@ export async function latestTime(db: Db): Promise<Time> {
   return timeOf(cursor.atClusterTime);
 }
 
-/** SnapshotTooOld, SnapshotUnavailable and StaleChunkHistory. */
-const TOO_OLD = [239, 246, 250];
+const TOO_OLD = [Code.SnapshotTooOld, Code.SnapshotUnavailable, Code.StaleChunkHistory];
 
 /** Runs `read` on a snapshot at `time`, or on the newest if MongoDB no longer has that one. */
 export async function readAt<T>(db: Db, time: Time, read: (reader: Reader, time: Time) => Promise<T>): Promise<T> {

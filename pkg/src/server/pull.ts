@@ -9,21 +9,20 @@ import { serialize } from 'bson';
 import { filesOf, type PageHeader } from '../sync/protocol.js';
 import type { ReadFilters } from './access.js';
 import { Batch, firstHalf, readChanges } from './changes.js';
+import { Code, codeOf } from './codes.js';
 import { readOverwritten } from './conflicts.js';
 import { type Confirmation, readRecord, recordId } from './counter.js';
 import type { Feed } from './feed.js';
-import { CLIENTS, codeOf, dateOf, later, latestTime, Reader, readAt, SCHEMA, type Time } from './mongo.js';
+import { CLIENTS, dateOf, later, latestTime, Reader, readAt, SCHEMA, type Time } from './mongo.js';
 import { bufferOf, sizeOf } from './raw.js';
 import { type Call, list } from './request.js';
 import { readSchema, requireVersion } from './schema.js';
+import { MAX_REPLY_BYTES } from './sizes.js';
 import { beginCopy, type Copy, continueCopy } from './snapshot.js';
 import { type ChangeEvent, endOf, type Position, timeAt } from './stream.js';
 
-/** Serverless hosts refuse replies of more than about 4 MB. This leaves room for the header's small fields. */
-const MAX_PAGE_BYTES = 3_950_000;
 const COUNT_MS = 2000;
-/** NoMatchingDocument, ChangeStreamFatalError and ChangeStreamHistoryLost. */
-const HISTORY_LOST = [47, 280, 286];
+const HISTORY_LOST = [Code.NoMatchingDocument, Code.ChangeStreamFatalError, Code.ChangeStreamHistoryLost];
 
 /** What a checkpoint holds. */
 interface Place {
@@ -140,7 +139,7 @@ class Pull {
   private copy({ position, time: earliest }: Place, from: Copy): Promise<Page> {
     return readAt(this.request.db, earliest, async (reader, time) => {
       const receipt = await this.readReceipt(reader);
-      const room = MAX_PAGE_BYTES - receipt.bytes;
+      const room = MAX_REPLY_BYTES - receipt.bytes;
       const read = await continueCopy(reader, this.filters, from, room);
       const { sections, next } = mustGoAlone(receipt, read.sections) ? { sections: [], next: from } : read;
       const ends = next.index === this.names.length;
@@ -187,10 +186,10 @@ class Pull {
     for (let events = batch.wholeTransactions(); ; events = firstHalf(events)) {
       const last = events[events.length - 1].position;
       const [time, receipt, sections] = await readAt(this.request.db, later(timeAt(last), from.time), (reader, time) =>
-        Promise.all([time, this.readReceipt(reader), readChanges(reader, this.filters, events, MAX_PAGE_BYTES)]),
+        Promise.all([time, this.readReceipt(reader), readChanges(reader, this.filters, events, MAX_REPLY_BYTES)]),
       );
       const documents = events.filter(({ collection }) => this.filters.has(collection as string));
-      if (documents.length > 1 && receipt.bytes + sizeOf(sections) > MAX_PAGE_BYTES) continue;
+      if (documents.length > 1 && receipt.bytes + sizeOf(sections) > MAX_REPLY_BYTES) continue;
       if (mustGoAlone(receipt, sections)) return this.page({ ...from, time }, { hasMore: true }, receipt);
       const isAll = events.length === batch.events.length;
       if (isAll && sections.length === 0 && !events.some(({ collection }) => collection === CLIENTS)) return undefined;
@@ -209,4 +208,4 @@ class Pull {
 
 /** Whether a receipt leaves no room for even one document. That one then comes next, once the receipt is confirmed. */
 const mustGoAlone = (receipt: Receipt, sections: Uint8Array[]): boolean =>
-  receipt.bytes > 0 && sections.length > 0 && receipt.bytes + sizeOf(sections) > MAX_PAGE_BYTES;
+  receipt.bytes > 0 && sections.length > 0 && receipt.bytes + sizeOf(sections) > MAX_REPLY_BYTES;

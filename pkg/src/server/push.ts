@@ -7,13 +7,13 @@ import { type Counter, chunksOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
 import { Applier } from './apply.js';
 import { Backlog } from './backlog.js';
+import { Code, codeOf } from './codes.js';
 import { forgetOverwritten } from './conflicts.js';
 import { type Context, knownRejection, Restart } from './context.js';
 import { type ClientRecord, openRecord, recordId, updateRecord } from './counter.js';
-import { explain, isPermanent, isTransient, WRITE_CONFLICT } from './failures.js';
+import { explain, isPermanent, isTransient } from './failures.js';
 import type { Feed } from './feed.js';
 import { Indexes } from './indexes.js';
-import { codeOf } from './mongo.js';
 import { Rejection } from './rejection.js';
 import { checkVersion } from './schema.js';
 import { sweepIfDue } from './sweep.js';
@@ -107,7 +107,7 @@ export class Push {
         else if (!isTransient(error)) throw error;
         else if (isOver() && units.length === 1 && !tries.hasTimedOut) {
           // A busy document is no fault. Nor is the counter's lock, which an earlier request for these writes may hold.
-          if (codeOf(error) === WRITE_CONFLICT) return undefined;
+          if (codeOf(error) === Code.WriteConflict) return undefined;
           throw error;
         } else {
           // It met another writer, an election or MongoDB's time limit. A shorter transaction is less likely to.

@@ -1,5 +1,7 @@
 // The answers to writes that will never succeed.
 
+import { Code } from './codes.js';
+
 /** Its code and message go to the client. */
 export class Rejection extends Error {
   constructor(
@@ -10,9 +12,6 @@ export class Rejection extends Error {
   }
 }
 
-export const DUPLICATE_KEY = 11000;
-export const OBJECT_TOO_LARGE = 10334;
-
 export const invalid = (message: string): Rejection => new Rejection(2, message);
 
 /** One answer for a write that is not allowed and for one that meets a hidden document, so that neither shows. */
@@ -20,7 +19,7 @@ export const forbidden = (): Rejection =>
   new Rejection(13, 'this write is not allowed, or needs an id or unique key that is taken');
 
 export const tooLargeToSend = (): Rejection =>
-  new Rejection(OBJECT_TOO_LARGE, 'a proxy or host refuses a request of this size');
+  new Rejection(Code.BSONObjectTooLarge, 'a proxy or host refuses a request of this size');
 
 export const missing = (message = 'the document was deleted, or this user can no longer see it'): Rejection =>
   new Rejection(47, message);
@@ -30,4 +29,4 @@ export const conflict = (message: string): Rejection => new Rejection(112, messa
 export const changedMeanwhile = (): Rejection => conflict('the document was changed before this write arrived');
 
 export const duplicate = (paths: string[]): Rejection =>
-  new Rejection(DUPLICATE_KEY, `another document has the same ${paths.join(' and ')}`);
+  new Rejection(Code.DuplicateKey, `another document has the same ${paths.join(' and ')}`);

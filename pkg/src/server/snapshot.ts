@@ -4,6 +4,7 @@ import type { Progress } from '../sync/protocol.js';
 import type { ReadFilters } from './access.js';
 import type { Reader } from './mongo.js';
 import { ITEM_BYTES, idOf, keyOf, section, sizeOf } from './raw.js';
+import { countWithin } from './sizes.js';
 
 /** What a page aims for. */
 const PAGE_BYTES = 2 << 20;
@@ -32,16 +33,6 @@ export async function beginCopy(reader: Reader, filters: ReadFilters, maxTimeMS:
   return { index: 0, limit: FIRST_PAGE_DOCUMENTS, loaded: 0, total };
 }
 
-/** How many of the first documents fit in `room` bytes. */
-function countFitting(docs: Uint8Array[], room: number): number {
-  let bytes = 0;
-  for (const [count, doc] of docs.entries()) {
-    bytes += doc.length + ITEM_BYTES;
-    if (bytes > room) return count;
-  }
-  return docs.length;
-}
-
 /** At most `room` bytes of documents, or one document that is larger. The snapshot ends with `index` past the last. */
 export async function continueCopy(
   reader: Reader,
@@ -58,7 +49,8 @@ export async function continueCopy(
     const rest = after ? { $expr: { $gt: ['$_id', { $literal: idOf(after) }] } } : {};
     const found = await reader.find(name, [query, rest], { sort: { _id: 1 }, limit }, 2 * PAGE_BYTES);
     const atLeast = loaded === from.loaded ? 1 : 0;
-    const docs = found.slice(0, Math.max(atLeast, countFitting(found, room - sizeOf(sections))));
+    const fitting = countWithin(found, room - sizeOf(sections), (doc) => doc.length + ITEM_BYTES);
+    const docs = found.slice(0, Math.max(atLeast, fitting));
     const bytes = sizeOf(found);
     if (docs.length > 0) sections.push(section({ c: name }, docs));
     loaded += docs.length;

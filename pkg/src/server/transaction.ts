@@ -3,6 +3,7 @@
 import { type Document, serialize } from 'bson';
 import type { ClientSession, Db } from 'mongodb';
 import { MAJORITY, Reader } from './mongo.js';
+import { groupsWithin } from './sizes.js';
 import type { Statement } from './statements.js';
 
 /** A command holds no more than this, or one statement. */
@@ -35,22 +36,6 @@ export class StatementError extends Error {
   }
 }
 
-function* commandsOf(statements: Statement[], goesAlone: (statement: Statement) => boolean): Generator<Statement[]> {
-  let command: Statement[] = [];
-  let bytes = 0;
-  for (const statement of statements) {
-    const size = goesAlone(statement) ? COMMAND_BYTES : serialize(statement).length;
-    if (command.length > 0 && bytes + size > COMMAND_BYTES) {
-      yield command;
-      command = [];
-      bytes = 0;
-    }
-    command.push(statement);
-    bytes += size;
-  }
-  if (command.length > 0) yield command;
-}
-
 /** Reads and writes in the transaction that `session` has open. */
 export class Transaction extends Reader {
   constructor(
@@ -64,7 +49,8 @@ export class Transaction extends Reader {
   async run(statements: Statement[], goesAlone = (_: Statement) => false): Promise<Map<Statement, Result>> {
     const results = new Map<Statement, Result>();
     const admin = new Reader(this.db.client.db('admin'), { session: this.session });
-    for (const command of commandsOf(statements, goesAlone)) {
+    const sizeOf = (statement: Statement) => (goesAlone(statement) ? COMMAND_BYTES : serialize(statement).length);
+    for (const command of groupsWithin(statements, COMMAND_BYTES, sizeOf)) {
       const names = [...new Set(command.map(({ collection }) => collection))];
       const { cursor } = await admin.command({
         bulkWrite: 1,

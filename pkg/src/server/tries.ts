@@ -4,9 +4,9 @@
 // an election or a busy document does not count.
 
 import type { Db } from 'mongodb';
+import { Code, codeOf } from './codes.js';
 import { type ClientRecord, updateRecord } from './counter.js';
-import { LIFETIME_EXCEEDED, NO_SUCH_TRANSACTION } from './failures.js';
-import { CLIENTS, codeOf, MAJORITY } from './mongo.js';
+import { CLIENTS, MAJORITY } from './mongo.js';
 import { Rejection } from './rejection.js';
 import { commit } from './transaction.js';
 import type { Unit } from './units.js';
@@ -26,8 +26,10 @@ export const isLarge = ({ writes }: Unit): boolean =>
  * code is the same as after an election, but a new primary says that it knows no such transaction.
  */
 function isTimeout(error: unknown, elapsedMS: number): boolean {
-  const wasAborted = codeOf(error) === NO_SUCH_TRANSACTION && (error as Error).message.includes('has been aborted');
-  return codeOf(error) === LIFETIME_EXCEEDED || (wasAborted && elapsedMS >= SHORTEST_LIFETIME_MS);
+  const wasAborted = codeOf(error) === Code.NoSuchTransaction && (error as Error).message.includes('has been aborted');
+  return (
+    codeOf(error) === Code.TransactionExceededLifetimeLimitSeconds || (wasAborted && elapsedMS >= SHORTEST_LIFETIME_MS)
+  );
 }
 
 /** The tries at the unit that follows a record's counter. */
@@ -48,7 +50,10 @@ export class Tries {
 
   get rejection(): Rejection | undefined {
     if (this.timedOut < MAX_TIMED_OUT && this.unfinished < MAX_UNFINISHED) return undefined;
-    return new Rejection(LIFETIME_EXCEEDED, 'the server could not finish this transaction in time; split it');
+    return new Rejection(
+      Code.TransactionExceededLifetimeLimitSeconds,
+      'the server could not finish this transaction in time; split it',
+    );
   }
 
   /** Runs one try. If it commits, it has removed the count together with the move of the counter. */
