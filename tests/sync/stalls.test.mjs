@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { BSONRegExp } from 'bson';
 import { startReplicaSet } from '../support/deployments.mjs';
+import { pullAll } from './pulls.mjs';
 import { range, serveMonitored, together } from './requests.mjs';
 import { deployment, eventually, everything, slow } from './support.mjs';
 
@@ -112,4 +114,82 @@ test('a push answers only with a counter that a majority has', slow, async (t) =
   } finally {
     await holdBack('off');
   }
+});
+
+const insert = (doc) => ({ id: doc._id, insert: doc });
+
+test('a write filter that fails on a document does not match it', slow, async (t) => {
+  const write = { $expr: { $lte: [{ $strLenCP: '$text' }, 10] } };
+  const grants = () => ({ notes: { read: {}, write } });
+  const { ann, notes, site } = await serveMonitored(t, mongo, grants, { expectsFaults: true });
+  await notes.insertMany([{ _id: 0 }, { _id: 1, text: 'a' }]);
+  const codes = await ann.codes([
+    insert({ _id: 2 }),
+    insert({ _id: 3, text: 'b' }),
+    { id: 0, update: { $set: { text: 'c' } } },
+    { id: 1, update: { $unset: { text: 1 } } },
+    { id: 1, update: { $set: { text: 'd' } } },
+  ]);
+  assert.deepEqual(codes, [13, 0, 13, 13, 0]);
+  assert.deepEqual(await notes.find().toArray(), [{ _id: 0 }, { _id: 1, text: 'd' }, { _id: 3, text: 'b' }]);
+  assert.match(site.faults[0].message, /the write filter for 'notes' fails on a document/);
+});
+
+test('a read filter that fails on a document does not match it', slow, async (t) => {
+  const rule = { read: { $expr: { $in: ['ann', '$members'] } }, write: {} };
+  const grants = () => ({ notes: rule, 'fs.files': rule });
+  const { ann, db, notes, site } = await serveMonitored(t, mongo, grants, { expectsFaults: true });
+  const members = ['ann'];
+  const sections = (pages) => pages.flatMap((page) => page.sections);
+  const ids = (pages) => sections(pages).flatMap(({ docs }) => docs.map(({ _id }) => _id));
+  await notes.createIndex({ key: 1 }, { unique: true, sparse: true });
+  await notes.insertMany(
+    range(1200, (_id) => (_id % 400 ? { _id, members: _id % 2 ? members : [] } : { _id, key: _id })),
+  );
+  const snapshot = await pullAll(site);
+  assert.deepEqual(
+    ids(snapshot),
+    range(600, (i) => 2 * i + 1),
+  );
+  assert.match(site.faults[0].message, /the read filter for 'notes' fails on a document/);
+
+  await notes.deleteOne({ _id: 0 });
+  await notes.updateOne({ _id: 1 }, { $unset: { members: 1 } });
+  await notes.updateOne({ _id: 400 }, { $set: { members } });
+  await eventually(async () => {
+    const pages = await pullAll(site, { checkpoint: snapshot.at(-1).checkpoint });
+    assert.deepEqual([ids(pages), sections(pages).flatMap(({ removed }) => removed)], [[400], [1]]);
+  }, 10_000);
+  const writes = [{ id: 1, update: { $set: { n: 1 } } }, insert({ _id: 'new', key: 800 }), { id: 3, delete: true }];
+  assert.deepEqual(await ann.codes(writes), [47, 13, 0]);
+
+  await db.collection('fs.files').insertMany([
+    { _id: 0, length: 0 },
+    { _id: 1, length: 0, members },
+  ]);
+  const reply = await ann.post({ op: 'chunks', files: range(2, (id) => ({ c: 'fs.files', id, n: 0 })) });
+  assert.deepEqual(
+    reply.sections.map(({ file }) => file),
+    [{ _id: 1, length: 0 }],
+  );
+});
+
+test('writes stay pending while a grant is malformed', slow, async (t) => {
+  let rule;
+  const { ann, site } = await serveMonitored(t, mongo, () => ({ notes: rule }), { expectsFaults: true });
+  for (const kind of ['read', 'write']) {
+    for (const filter of [{ team: { $in: null } }, { $expr: { $unknown: 1 } }, { $where: 'true' }]) {
+      rule = { ...everything, [kind]: filter };
+      await assert.rejects(ann.offer([LATER]), new RegExp(`the ${kind} filter for 'notes' is malformed`));
+      site.faults.length = 0;
+    }
+  }
+  rule = everything;
+  assert.deepEqual(await ann.codes([LATER]), [0]);
+});
+
+test('a validator rejects a write even if JavaScript cannot compile its regex', slow, async (t) => {
+  const { ann, db } = await setUp(t);
+  await db.command({ collMod: 'notes', validator: { code: new BSONRegExp('^[a-z]++$') } });
+  assert.deepEqual(await ann.codes([insert({ _id: 1, code: '1' }), insert({ _id: 2, code: 'a' })]), [121, 0]);
 });

@@ -23,19 +23,37 @@ export interface Grant {
 /** The handler's own collections start with this. */
 export const OWN_PREFIX = 'satchel.';
 
+type OnError = (error: unknown) => void;
+
+function hasExpr(value: unknown): boolean {
+  if (value instanceof Map) return value.has('$expr') || [...value.values()].some(hasExpr);
+  return Array.isArray(value) && value.some(hasExpr);
+}
+
 export class Filter {
   readonly query: Exact;
+  /** The conditions of `query` that hold no `$expr`, and so cannot fail on a document. */
+  readonly safePart: Exact;
+  /** Whether a query that held it has failed during this request, perhaps because of its `$expr`. */
+  hasFailed = false;
+  private isReported = false;
   /** Equal for equal filters. */
   readonly digest: string;
   /** Bytes that every match holds. */
   private readonly needles: Uint8Array[] = [];
 
-  constructor(filter: Document) {
+  constructor(
+    filter: Document,
+    /** What an error calls it. */
+    readonly name: string,
+    private readonly onError: OnError,
+  ) {
     // Our encoder refuses `undefined`, where the driver would match every document that lacks the field.
     const bytes = encodeCommand({ filter }, false).slice();
     const query = exact(bytes).get('filter');
     if (!(query instanceof Map)) throw new TypeError('read and write must be filters, such as { owner: user } or {}');
     this.query = query;
+    this.safePart = new Map([...query].filter((condition) => !hasExpr(new Map([condition]))));
     this.digest = createHash('sha256').update(bytes).digest('base64');
     for (const [path, value] of query) {
       if (path.startsWith('$')) continue;
@@ -46,6 +64,17 @@ export class Filter {
 
   get matchesAll(): boolean {
     return this.query.size === 0;
+  }
+
+  get canFail(): boolean {
+    return this.safePart.size < this.query.size;
+  }
+
+  /** Tells the app of the first document in a request that it fails on. */
+  report(cause: Error): void {
+    if (this.isReported) return;
+    this.isReported = true;
+    this.onError(new Error(`${this.name} fails on a document, which counts as no match: ${cause.message}`, { cause }));
   }
 
   /** False only if `doc` cannot match. It spares MongoDB a question from each idle client at each write. */
@@ -88,7 +117,10 @@ export class Access {
   readonly user: string;
   private readonly rules = new Map<string, Rule>();
 
-  constructor(private readonly grant: Grant) {
+  constructor(
+    private readonly grant: Grant,
+    private readonly onError: OnError,
+  ) {
     checkGrant(grant);
     this.user = grant.user;
   }
@@ -101,7 +133,9 @@ export class Access {
       const { collections } = this.grant;
       const isNamed = Object.hasOwn(collections, name) && !name.startsWith(OWN_PREFIX);
       const { read, write } = (isNamed && collections[name]) || {};
-      rule = { read: read ? new Filter(read) : undefined, write: write ? new Filter(write) : undefined };
+      const compile = (kind: keyof Rule, filter?: Document) =>
+        filter ? new Filter(filter, `the ${kind} filter for '${name}'`, this.onError) : undefined;
+      rule = { read: compile('read', read), write: compile('write', write) };
       this.rules.set(name, rule);
     }
     return rule;

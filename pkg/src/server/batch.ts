@@ -1,14 +1,15 @@
 // Chooses how many writes go in a batch, so that memory stays bounded, and reads what their plan needs to know.
 
 import { filesOf } from '../sync/protocol.js';
-import type { Access } from './access.js';
+import type { Access, Filter } from './access.js';
 import { Buckets, isFileInsert } from './buckets.js';
 import { type Context, knownRejection } from './context.js';
 import { deleteExpired } from './expiry.js';
+import { findGranted } from './filters.js';
 import { storedKey } from './ids.js';
 import type { Reader } from './mongo.js';
 import { takeWithin } from './sizes.js';
-import { ABSENT, byCollection, NOTHING, type Status, survey } from './survey.js';
+import { ABSENT, byCollection, type Status, survey } from './survey.js';
 import type { Transaction } from './transaction.js';
 import type { Pending } from './units.js';
 import type { Write } from './writes.js';
@@ -70,7 +71,7 @@ export async function readBatch(transaction: Transaction, context: Context, cand
 async function readContents(reader: Reader, access: Access, writes: Write[]): Promise<Map<string, Uint8Array>> {
   const contents = new Map<string, Uint8Array>();
   for (const [collection, byIds] of byCollection(writes)) {
-    const documents = await reader.find(collection, [byIds, access.to(collection).read?.query ?? NOTHING]);
+    const documents = await findGranted(reader, collection, byIds, access.to(collection).read as Filter);
     for (const document of documents) contents.set(storedKey(collection, document), document);
   }
   return contents;

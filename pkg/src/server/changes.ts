@@ -3,8 +3,9 @@
 /// <reference lib="es2024.collection" />
 
 import type { Filter, ReadFilters } from './access.js';
-import { Reader } from './mongo.js';
-import { documentOf, hasUtf8Id, ITEM_BYTES, identityOf, idOf, section, sizeOf } from './raw.js';
+import { findGranted, MAX_TESTED_PER_PAGE, matching } from './filters.js';
+import type { Reader } from './mongo.js';
+import { hasUtf8Id, ITEM_BYTES, identityOf, idOf, section, sizeOf } from './raw.js';
 import { type ChangeEvent, timeAt } from './stream.js';
 
 /** What a page aims for. The rest of a reply is left for the outcomes of the device's own writes. */
@@ -13,7 +14,6 @@ const MAX_PAGE_EVENTS = 20_000;
 /** The images of a page's events are all in memory at once. */
 const MAX_EVENT_BYTES = 48 << 20;
 const IDS_PER_QUERY = 2000;
-const VERSION_BYTES_PER_QUERY = 2 << 20;
 
 /** The events of one page, in order. */
 export class Batch {
@@ -24,8 +24,11 @@ export class Batch {
   private eventBytes = 0;
   /** The first event that did not fit. */
   private refused: ChangeEvent | undefined;
+  private readonly maxEvents: number;
 
-  constructor(private readonly filters: ReadFilters) {}
+  constructor(private readonly filters: ReadFilters) {
+    this.maxEvents = [...filters.values()].some((filter) => filter.hasFailed) ? MAX_TESTED_PER_PAGE : MAX_PAGE_EVENTS;
+  }
 
   /** False if the page is full. The first document always fits. */
   add(event: ChangeEvent): boolean {
@@ -35,7 +38,7 @@ export class Batch {
       const size = (event.after ?? key).length + ITEM_BYTES;
       const pageBytes = this.pageBytes + size - (this.sizes.get(identity) ?? 0);
       const isFull =
-        pageBytes > PAGE_BYTES || this.eventBytes > MAX_EVENT_BYTES || this.events.length >= MAX_PAGE_EVENTS;
+        pageBytes > PAGE_BYTES || this.eventBytes > MAX_EVENT_BYTES || this.events.length >= this.maxEvents;
       if (isFull && this.sizes.size > 0) {
         this.refused = event;
         return false;
@@ -90,29 +93,13 @@ async function readChanged(reader: Reader, name: string, filter: Filter, events:
   let docs: Uint8Array[] = [];
   for (let at = 0; at < ids.length && sizeOf(docs) < maxBytes; at += IDS_PER_QUERY) {
     const some = { _id: { $in: ids.slice(at, at + IDS_PER_QUERY) } };
-    docs = docs.concat(await reader.find(name, [some, filter.query], {}, maxBytes));
+    docs = docs.concat(await findGranted(reader, name, some, filter, { maxBytes }));
   }
   for (const doc of docs) byId.delete(identityOf(doc));
   const earlier = [...byId.values()].flat().flatMap(({ before }) => before ?? []);
   // A device cannot store an id that is not UTF-8, so it has nothing to remove, and could not read the section.
-  const visible = await matching(new Reader(reader.db), filter, earlier.filter(hasUtf8Id));
+  const storable = earlier.filter(hasUtf8Id);
+  const visible = filter.matchesAll ? storable : await matching(reader.db, filter, storable, { _id: 1 });
   const removed = [...new Map(visible.map((doc) => [identityOf(doc), idOf(doc)])).values()];
   return docs.length + removed.length > 0 ? [section({ c: name, removed }, docs)] : [];
-}
-
-/** Asks MongoDB which of some old versions satisfy a filter. */
-async function matching(reader: Reader, filter: Filter, versions: Uint8Array[]): Promise<Uint8Array[]> {
-  if (filter.matchesAll) return versions;
-  let matches: Uint8Array[] = [];
-  for (let at = 0; at < versions.length;) {
-    const some = [];
-    for (let bytes = 0; at < versions.length; at++) {
-      bytes += versions[at].length;
-      if (some.length > 0 && bytes > VERSION_BYTES_PER_QUERY) break;
-      some.push(documentOf(versions[at]));
-    }
-    const pipeline = [{ $documents: { $literal: some } }, { $match: filter.query }, { $project: { _id: 1 } }];
-    matches = matches.concat(await reader.all({ aggregate: 1, pipeline, cursor: {} }));
-  }
-  return matches;
 }

@@ -5,6 +5,7 @@ import type { Db } from 'mongodb';
 import { filesOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
 import { Code, codeOf, hasPassingCode, hasPermanentCode } from './codes.js';
+import { findGranted } from './filters.js';
 import type { Indexes } from './indexes.js';
 import { is, Reader } from './mongo.js';
 import { duplicate, forbidden, Rejection } from './rejection.js';
@@ -44,7 +45,11 @@ export async function explain(error: unknown, db: Db, access: Access, indexes: I
   const paths = key.map(([path]) => path);
   if (read.matchesAll) return duplicate(paths);
   const hasKey = key.map(([path, value]) => ({ [path]: is(value) }));
-  if (!(await new Reader(db).has(collection, [read.query, ...hasKey]))) return forbidden();
+  const holders = await findGranted(new Reader(db), collection, { $and: hasKey }, read, {
+    projection: { _id: 1 },
+    maxBytes: 1,
+  });
+  if (holders.length === 0) return forbidden();
   // Among several unique indexes, which one is named would tell whether the others are free.
   const isOnly = paths[0] === '_id' || (await indexes.of(collection)).filter((index) => index.isUnique).length === 1;
   return isOnly ? duplicate(paths) : forbidden();

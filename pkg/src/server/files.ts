@@ -3,6 +3,7 @@
 import type { Db } from 'mongodb';
 import { chunksOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
+import { findGranted } from './filters.js';
 import { isStorableId } from './ids.js';
 import { is, latestTime, Reader, UPLOADS } from './mongo.js';
 import { type Exact, exact, ITEM_BYTES, section } from './raw.js';
@@ -45,7 +46,7 @@ async function readFile(reader: Reader, access: Access, request: Exact, room: nu
   if (!chunks || !read || !isStorableId(id)) return undefined;
   // The device has the file's document, and needs only to see that these are still its contents.
   const [[stored], [record]] = await Promise.all([
-    reader.find(c, [{ _id: is(id) }, read.query], CONTENT_PROJECTION),
+    findGranted(reader, c, { _id: is(id) }, read, CONTENT_PROJECTION),
     reader.find(UPLOADS, [{ _id: is(uploadId(chunks, id)) }]),
   ]);
   if (!stored) return undefined;

@@ -8,6 +8,7 @@ import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL, Status } from '../sync/protocol.js
 import { Access, type Grant } from './access.js';
 import { retryOnFailover } from './failover.js';
 import { Feeds } from './feed.js';
+import { retryOnFilterFailure } from './filters.js';
 import { HttpError } from './http-error.js';
 import { Migrator } from './migrator.js';
 import { OPERATIONS, type Reply } from './operations.js';
@@ -72,7 +73,7 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     if (request.headers.get('content-length') === '0') throw new HttpError(400, 'the request is empty');
     const reauthorize = async () => {
       const grant = await authorize(request, context);
-      return grant ? new Access(grant) : undefined;
+      return grant ? new Access(grant, onError) : undefined;
     };
     const access = await reauthorize();
     if (!access) throw new HttpError(401, 'not authorized');
@@ -105,7 +106,8 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     try {
       // On a serverless host, a migration runs only while a request does.
       await migrator?.wait(due);
-      const attempt = (failover: AbortSignal) => operation({ ...call, due: AbortSignal.any([due, failover]) });
+      const attempt = (failover: AbortSignal) =>
+        retryOnFilterFailure(() => operation({ ...call, due: AbortSignal.any([due, failover]) }));
       return responseOf(await retryOnFailover(db.client, attempt));
     } finally {
       clearTimeout(timer);

@@ -34,6 +34,15 @@ export const later = (a: string, b: string): string => [a, b].sort()[1];
 /** `$eq` keeps an id that looks like an operator from acting as one. */
 export const is = (value: unknown): Document => ({ $eq: value });
 
+async function collect(batches: AsyncIterable<Uint8Array[]>, maxBytes = Number.POSITIVE_INFINITY) {
+  let docs: Uint8Array[] = [];
+  for await (const batch of batches) {
+    docs = docs.concat(batch);
+    if (sizeOf(docs) >= maxBytes) break;
+  }
+  return docs;
+}
+
 /** A way to read: in a transaction, at a time, or the newest data. */
 export class Reader {
   constructor(
@@ -47,6 +56,9 @@ export class Reader {
       readPreference: 'primary',
       promoteValues: true,
       raw: false,
+      // An error may quote a validator's regex that JavaScript cannot compile, or stored text that is not UTF-8.
+      bsonRegExp: true,
+      enableUtf8Validation: false,
     });
   }
 
@@ -60,29 +72,39 @@ export class Reader {
     return n;
   }
 
-  /** The raw results of a command that opens a cursor. It stops after the batch that passes `maxBytes`. */
-  async all(command: Document, maxBytes = Number.POSITIVE_INFINITY): Promise<Uint8Array[]> {
+  /** The raw results of a command that opens a cursor, a batch at a time. */
+  private async *batches(command: Document): AsyncGenerator<Uint8Array[]> {
     const cursor = this.db.runCursorCommand(command, {
       session: this.scope.session,
       readPreference: 'primary',
       raw: true,
     });
-    let docs: Uint8Array[] = [];
     try {
-      while (sizeOf(docs) < maxBytes && (await cursor.hasNext())) {
-        docs = docs.concat(cursor.readBufferedDocuments() as Uint8Array[]);
-      }
+      while (await cursor.hasNext()) yield cursor.readBufferedDocuments() as Uint8Array[];
     } finally {
       await cursor.close();
     }
-    return docs;
   }
 
-  /** The documents that satisfy every one of `filters`. */
-  find(collection: string, filters: object[], options: Document = {}, maxBytes?: number): Promise<Uint8Array[]> {
+  all(command: Document): Promise<Uint8Array[]> {
+    return collect(this.batches(command));
+  }
+
+  /** The documents that satisfy every one of `filters`, a batch at a time. */
+  findBatches(collection: string, filters: object[], options: Document = {}): AsyncGenerator<Uint8Array[]> {
     const { time } = this.scope;
     const at = time && { readConcern: { level: 'snapshot', atClusterTime: timestampOf(time) } };
-    return this.all({ find: collection, filter: { $and: filters }, batchSize: 100_000, ...options, ...at }, maxBytes);
+    return this.batches({ find: collection, filter: { $and: filters }, batchSize: 100_000, ...options, ...at });
+  }
+
+  /** The same in one list. It stops after the batch that reaches `maxBytes`. */
+  find(collection: string, filters: object[], options: Document = {}, maxBytes?: number): Promise<Uint8Array[]> {
+    return collect(this.findBatches(collection, filters, options), maxBytes);
+  }
+
+  /** The documents that match, without holding them all. */
+  async *scan(collection: string, filter: object): AsyncGenerator<Uint8Array> {
+    for await (const batch of this.findBatches(collection, [filter])) yield* batch;
   }
 
   async has(collection: string, filters: object[]): Promise<boolean> {

@@ -1,7 +1,9 @@
 // The documents of one page of a snapshot, in order of collection and `_id`.
 
+import type { Document } from 'bson';
 import type { Progress } from '../sync/protocol.js';
-import type { ReadFilters } from './access.js';
+import type { Filter, ReadFilters } from './access.js';
+import { guarded, MAX_TESTED_PER_PAGE, matching } from './filters.js';
 import type { Reader } from './mongo.js';
 import { ITEM_BYTES, idOf, keyOf, section, sizeOf } from './raw.js';
 import { countWithin } from './sizes.js';
@@ -33,6 +35,12 @@ export async function beginCopy(reader: Reader, filters: ReadFilters, maxTimeMS:
   return { index: 0, limit: FIRST_PAGE_DOCUMENTS, loaded: 0, total };
 }
 
+/** The next documents that satisfy a filter, or if it has failed, that may satisfy it. */
+function findCandidates(reader: Reader, name: string, filter: Filter, rest: object, range: Document) {
+  const find = (query: object) => reader.find(name, [query, rest], { sort: { _id: 1 }, ...range }, 2 * PAGE_BYTES);
+  return filter.hasFailed ? find(filter.safePart) : guarded(reader.db, [filter], find(filter.query));
+}
+
 /** At most `room` bytes of documents, or one document that is larger. The snapshot ends with `index` past the last. */
 export async function continueCopy(
   reader: Reader,
@@ -44,16 +52,18 @@ export async function continueCopy(
   const sections: Uint8Array[] = [];
   let { index, limit, after, loaded } = from;
   while (index < collections.length && sizeOf(sections) < PAGE_BYTES / 2) {
-    const [name, { query }] = collections[index];
+    const [name, filter] = collections[index];
+    if (filter.hasFailed) limit = Math.min(limit, MAX_TESTED_PER_PAGE);
     // `$gt` alone would skip ids of other types.
     const rest = after ? { $expr: { $gt: ['$_id', { $literal: idOf(after) }] } } : {};
-    const found = await reader.find(name, [query, rest], { sort: { _id: 1 }, limit }, 2 * PAGE_BYTES);
+    const found = await findCandidates(reader, name, filter, rest, { limit });
     const atLeast = loaded === from.loaded ? 1 : 0;
     const fitting = countWithin(found, room - sizeOf(sections), (doc) => doc.length + ITEM_BYTES);
     const docs = found.slice(0, Math.max(atLeast, fitting));
     const bytes = sizeOf(found);
-    if (docs.length > 0) sections.push(section({ c: name }, docs));
-    loaded += docs.length;
+    const granted = filter.hasFailed ? await matching(reader.db, filter, docs) : docs;
+    if (granted.length > 0) sections.push(section({ c: name }, granted));
+    loaded += granted.length;
     if (docs.length === found.length && found.length < limit && bytes < 2 * PAGE_BYTES) {
       [index, limit, after] = [index + 1, FIRST_PAGE_DOCUMENTS, undefined];
     } else {

@@ -65,12 +65,6 @@ export class Transaction extends Reader {
     }
     return results;
   }
-
-  /** The raw documents that match, without holding them all. */
-  async *scan(collection: string, filter: object): AsyncGenerator<Uint8Array> {
-    const options = { session: this.session, readPreference: 'primary', raw: true } as const;
-    yield* this.db.runCursorCommand({ find: collection, filter, batchSize: 100_000 }, options);
-  }
 }
 
 /** Runs `work` once and commits. The caller decides whether a failure is worth another try. */
