@@ -228,3 +228,46 @@ test("a page's time is that of its position, and moves on while nothing changes"
   const behind = await pullNotes(site, { checkpoint: start.checkpoint });
   assert.deepEqual([idsIn(behind), behind.now >= start.now, behind.now <= between], [[1], true, true]);
 });
+
+for (const [idLength, rest] of [
+  [1e6, 0],
+  [3e6, 0],
+  [9e6, 0],
+  [10_000, 2 ** 24 - 10_100],
+]) {
+  test(`pulls get past another user's document with an id of ${idLength} bytes`, slow, async (t) => {
+    await mongo.client.db('admin').command({ setParameter: 1, wiredTigerEngineRuntimeConfig: 'cache_size=1G' });
+    const db = mongo.freshDb();
+    const notes = db.collection('notes');
+    const site = await serveSync(t, db, (owner) => ({ notes: { read: { owner } } }));
+    const start = (await pullAll(site)).at(-1).checkpoint;
+    /** Pulls until the document comes. */
+    async function follow(checkpoint, id) {
+      for (let i = 0; i < 20; i++) {
+        const page = await pullNotes(site, { checkpoint, waits: true, waitMS: 500 });
+        ({ checkpoint } = page);
+        assert.ok(page.status === 200 && checkpoint.length < 5000, site.faults[0]);
+        if (page.sections.some(({ docs }) => docs.some(({ _id }) => _id === id))) return checkpoint;
+      }
+      assert.fail(`${id} never came`);
+    }
+    await notes.insertOne({ _id: 'before', owner: 'ann' });
+    await notes.insertOne({ _id: 'x'.repeat(idLength), owner: 'bob', text: 'y'.repeat(rest) });
+    await follow(start, 'before');
+    await site.restart();
+    const checkpoint = await eventually(() => follow(start, 'before'), 5000);
+    await notes.insertOne({ _id: 'after', owner: 'ann' });
+    const last = await follow(checkpoint, 'after');
+    assert.ok((await pullAll(site, { checkpoint: last })).every(({ begins }) => !begins));
+  });
+}
+
+test('the checkpoints of a snapshot stay small, however long the ids', slow, async (t) => {
+  const db = mongo.freshDb();
+  const ids = range(12, (i) => String.fromCharCode(97 + i).repeat(i === 7 ? 1 : 1_500_000));
+  await db.collection('notes').insertMany(ids.map((_id) => ({ _id })));
+  const pages = await pullAll(await serveSync(t, db, () => ({ notes: everything })));
+  const sent = pages.flatMap(({ sections }) => sections.flatMap(({ docs }) => docs.map(({ _id }) => _id[0])));
+  assert.equal(sent.join(''), 'abcdefghijkl');
+  assert.ok(pages.every(({ checkpoint }) => checkpoint.length < 5000));
+});

@@ -368,3 +368,15 @@ test('a page says up to which write the outcomes have been deleted', slow, async
   const { confirmed, outcomes } = await ann.pull();
   assert.deepEqual([confirmed, outcomes], [1, []]);
 });
+
+test('an insert with an id of more than 1 kB is rejected', slow, async (t) => {
+  const [longest, tooLong] = [1024, 1025].map((length) => 'x'.repeat(length));
+  const { ann } = await setUp(t, [{ _id: `${tooLong}x` }]);
+  const codes = await ann.codes([
+    insert({ _id: longest }),
+    insert({ _id: tooLong }),
+    insert({ _id: { tooLong } }, { overwrite: true }),
+    { id: `${tooLong}x`, delete: true },
+  ]);
+  assert.deepEqual(codes, [0, 2, 2, 0]);
+});

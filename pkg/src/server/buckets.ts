@@ -5,7 +5,7 @@
 
 import { chunksOf, filesOf } from '../sync/protocol.js';
 import type { Access } from './access.js';
-import { checkId, documentKey, isNumber, isStorableId, storedKey, valueKey } from './ids.js';
+import { checkNewId, documentKey, isNumber, isStorableId, storedKey, valueKey } from './ids.js';
 import { is, UPLOADS } from './mongo.js';
 import { changesOf } from './operators.js';
 import { type Exact, exact } from './raw.js';
@@ -213,7 +213,7 @@ export class Buckets {
 
   private insertChunk(write: Write): Statement[] {
     const document = write.document('insert') as Exact;
-    const file = this.file(write.collection, checkId(document.get('files_id') ?? undefined));
+    const file = this.file(write.collection, checkNewId(document.get('files_id') ?? undefined));
     const n = Number(document.get('n'));
     if (file.content) throw file.status.isReadable && file.status.writable ? final('the chunks') : forbidden();
     // A device that was restored has a new client id. It sends its file again from the start, as adopted chunks.

@@ -53,6 +53,15 @@ export function isStorableId(id: unknown): boolean {
   return isReference || !first.startsWith('$');
 }
 
+/** A change event holds its document's id several times over, and cannot be read if that makes it too large. */
+export const MAX_ID_BYTES = 1024;
+
+export function checkNewId(id: unknown): unknown {
+  const size = serialize({ id: checkId(id) }).length - serialize({ id: '' }).length;
+  if (size > MAX_ID_BYTES) throw invalid('an id of more than 1 kB cannot be synced');
+  return id;
+}
+
 export function checkId(id: unknown): unknown {
   if (!isStorableId(id)) throw invalid('this value cannot be an id');
   return id;

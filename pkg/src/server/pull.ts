@@ -136,8 +136,9 @@ class Pull {
   }
 
   /** A snapshot that outlasts MongoDB's history goes on at a later time. The changes since its start even that out. */
-  private copy({ position, time: earliest }: Place, from: Copy): Promise<Page> {
+  private copy({ position, time: earliest }: Place, copy: Copy): Promise<Page> {
     return readAt(this.request.db, earliest, async (reader, time) => {
+      const from = time === earliest ? copy : { ...copy, skip: 0 };
       const receipt = await this.readReceipt(reader);
       const room = MAX_REPLY_BYTES - receipt.bytes;
       const read = await continueCopy(reader, this.filters, from, room);

@@ -4,6 +4,7 @@ import type { Document } from 'bson';
 import type { Progress } from '../sync/protocol.js';
 import type { Filter, ReadFilters } from './access.js';
 import { guarded, MAX_TESTED_PER_PAGE, matching } from './filters.js';
+import { MAX_ID_BYTES } from './ids.js';
 import type { Reader } from './mongo.js';
 import { ITEM_BYTES, idOf, keyOf, section, sizeOf } from './raw.js';
 import { countWithin } from './sizes.js';
@@ -19,8 +20,10 @@ export interface Copy extends Progress {
   index: number;
   /** How many of its documents are likely to fill a page. */
   limit: number;
-  /** `{ _id }` of the last document that was sent from it. */
+  /** `{ _id }` of the last document that was sent from it, among those whose id is short enough for a checkpoint. */
   after?: Uint8Array;
+  /** How many were sent after that one. It holds only at the time at which they were read. */
+  skip?: number;
 }
 
 /** The total is only for a progress bar, so a count that takes longer than `maxTimeMS` is given up. */
@@ -50,13 +53,13 @@ export async function continueCopy(
 ): Promise<{ sections: Uint8Array[]; next: Copy }> {
   const collections = [...filters];
   const sections: Uint8Array[] = [];
-  let { index, limit, after, loaded } = from;
+  let { index, limit, after, skip = 0, loaded } = from;
   while (index < collections.length && sizeOf(sections) < PAGE_BYTES / 2) {
     const [name, filter] = collections[index];
     if (filter.hasFailed) limit = Math.min(limit, MAX_TESTED_PER_PAGE);
     // `$gt` alone would skip ids of other types.
     const rest = after ? { $expr: { $gt: ['$_id', { $literal: idOf(after) }] } } : {};
-    const found = await findCandidates(reader, name, filter, rest, { limit });
+    const found = await findCandidates(reader, name, filter, rest, { skip, limit });
     const atLeast = loaded === from.loaded ? 1 : 0;
     const fitting = countWithin(found, room - sizeOf(sections), (doc) => doc.length + ITEM_BYTES);
     const docs = found.slice(0, Math.max(atLeast, fitting));
@@ -65,13 +68,15 @@ export async function continueCopy(
     if (granted.length > 0) sections.push(section({ c: name }, granted));
     loaded += granted.length;
     if (docs.length === found.length && found.length < limit && bytes < 2 * PAGE_BYTES) {
-      [index, limit, after] = [index + 1, FIRST_PAGE_DOCUMENTS, undefined];
+      [index, limit, after, skip] = [index + 1, FIRST_PAGE_DOCUMENTS, undefined, 0];
     } else {
-      if (docs.length > 0) after = keyOf(docs[docs.length - 1]);
+      const last = docs.findLastIndex((doc) => keyOf(doc).length <= 2 * MAX_ID_BYTES);
+      if (last < 0) skip += docs.length;
+      else [after, skip] = [keyOf(docs[last]), docs.length - 1 - last];
       limit = Math.min(MAX_PAGE_DOCUMENTS, Math.ceil((PAGE_BYTES * found.length) / bytes));
       break;
     }
   }
   const total = index === collections.length ? loaded : Math.max(from.total, loaded);
-  return { sections, next: { index, limit, after, loaded, total } };
+  return { sections, next: { index, limit, after, skip, loaded, total } };
 }

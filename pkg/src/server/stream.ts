@@ -1,10 +1,12 @@
 // A change stream, read as events that say which documents to look at. Their contents stay raw.
 
-import type { Document } from 'bson';
+import { type Document, Timestamp } from 'bson';
 import type { ChangeStream, ChangeStreamOptions, Db } from 'mongodb';
 import { unlessAborted } from '../abort.js';
+import { Code, codeOf } from './codes.js';
 import { nextFailover } from './failover.js';
-import { CLIENTS, KEYS, later, SCHEMA, type Time, timestampOf } from './mongo.js';
+import { MAX_ID_BYTES } from './ids.js';
+import { CLIENTS, KEYS, later, latestTime, SCHEMA, type Time, timestampOf } from './mongo.js';
 import { VERSION_ID } from './schema.js';
 
 /**
@@ -17,6 +19,22 @@ export const startOf = (time: Time): Position => `82${time}`;
 export const endOf = (time: Time): Position => `82${time}G`;
 export const timeAt = (position: Position): Time => position.slice(2, 18);
 
+/** A token ends with its document's id, two digits to a byte. This has room for any id that a device may insert. */
+const MAX_POSITION_DIGITS = 2 * MAX_ID_BYTES + 300;
+
+/** A longer token is cut, so that checkpoints stay small. The `G` makes it sort after the token. */
+const positionOf = (token: string): Position =>
+  token.length > MAX_POSITION_DIGITS ? `${token.slice(0, MAX_POSITION_DIGITS)}G` : token;
+
+/** The first time at which there can be an event after `position`. */
+function firstTimeAfter(position: Position): Timestamp {
+  const time = timeAt(position);
+  return new Timestamp(timestampOf(time).toBigInt() + (position === endOf(time) ? 1n : 0n));
+}
+
+/** The errors for an event that is too large even in fragments, which takes a very long id. */
+const UNREADABLE = [Code.CannotSplitChangeEvent, Code.BSONObjectTooLarge];
+
 export interface ChangeEvent {
   position: Position;
   /** Absent for a break that may concern any collection. */
@@ -25,7 +43,7 @@ export interface ChangeEvent {
   key?: Uint8Array;
   before?: Uint8Array;
   after?: Uint8Array;
-  /** Something happened that documents cannot express: a drop, a rename, or a change whose old version is unknown. */
+  /** Something happened that documents cannot express: a drop, a rename, or a change that cannot be read in full. */
   isBreak: boolean;
   bytes: number;
 }
@@ -73,7 +91,7 @@ class Cursor {
     ];
     this.failover = nextFailover(db.client);
     this.changes = db.watch(pipeline, {
-      startAtOperationTime: timestampOf(timeAt(from)),
+      startAtOperationTime: firstTimeAfter(from),
       fullDocument: 'whenAvailable',
       fullDocumentBeforeChange: 'whenAvailable',
       readPreference: 'primary',
@@ -99,7 +117,7 @@ class Cursor {
       events.push(eventFrom(whole));
       whole = {};
     } while (isPartial || this.changes.bufferedCount() > 0);
-    return { events, position: (this.changes.resumeToken as { _data: Position } | undefined)?._data ?? '' };
+    return { events, position: positionOf((this.changes.resumeToken as { _data: string } | undefined)?._data ?? '') };
   }
 
   close(): Promise<void> {
@@ -138,10 +156,20 @@ export class Stream {
       } catch (error) {
         // Only afterwards, because the driver may yet resume it.
         void reading.catch(() => {}).then(() => cursor.close());
+        if (!this.isClosed && UNREADABLE.includes(codeOf(error))) return this.skipToNow(error);
         if (this.isClosed || !cursor.failover.aborted) throw error;
         this.cursor = this.open();
       }
     }
+  }
+
+  /** The error does not say where its event is. So one break stands for all that has happened since the last event. */
+  private async skipToNow(error: unknown): Promise<Events> {
+    const position = endOf(await latestTime(this.db));
+    if (this.isClosed || position <= this.position) throw error;
+    this.position = position;
+    this.cursor = this.open();
+    return { events: [{ position, isBreak: true, bytes: 200 }], position };
   }
 
   close(): Promise<void> {
@@ -152,9 +180,9 @@ export class Stream {
 
 function eventFrom({ _id, operationType, ns, key: [key], before: [before], after: [after] }: Document): ChangeEvent {
   const event = {
-    position: _id._data,
+    position: positionOf(_id._data),
     collection: ns?.coll,
-    bytes: 200 + (before?.length ?? 0) + (after?.length ?? 0),
+    bytes: 200 + _id._data.length + (before?.length ?? 0) + (after?.length ?? 0),
   };
   if (ns?.coll === KEYS) return { ...event, collection: undefined, isBreak: operationType !== 'insert' };
   const isSynced = ns?.coll !== CLIENTS && ns?.coll !== SCHEMA;

@@ -2,7 +2,7 @@
 
 import { crc32 } from 'node:zlib';
 import { deserialize, Long } from 'bson';
-import { checkId, documentKey } from './ids.js';
+import { checkId, checkNewId, documentKey } from './ids.js';
 import { checkConditions, checkFilter, checkUpdate } from './operators.js';
 import { type Exact, exact, payloadOf } from './raw.js';
 import { invalid } from './rejection.js';
@@ -85,7 +85,8 @@ export class Write {
     if (this.kind === 'skip') return;
     if (this.defect) throw invalid(`this write cannot be synced: ${this.defect}`);
     if (!this.kind) throw invalid('this is not a write that the server knows');
-    checkId(this.id);
+    if (this.inserts) checkNewId(this.id);
+    else checkId(this.id);
     for (const whole of [this.document('insert'), this.document('replace')]) {
       // This also keeps a replacement from being read as operators.
       if (whole && whole.keys().next().value !== '_id') throw invalid('a document must start with its _id');
