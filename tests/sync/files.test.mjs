@@ -28,9 +28,14 @@ const remove = (id) => [
   { c: 'fs.chunks', id, discard: true },
 ];
 
-async function setUp(t) {
+async function setUp(t, options) {
   const own = (user) => ({ 'metadata.owner': user });
-  const served = await serveMonitored(t, mongo, (user) => ({ 'fs.files': { read: own(user), write: own(user) } }));
+  const served = await serveMonitored(
+    t,
+    mongo,
+    (user) => ({ 'fs.files': { read: own(user), write: own(user) } }),
+    options,
+  );
   const { db, ann } = served;
   await ann.post({ op: 'pull', collections: ['fs.files'] });
   const chunks = db.collection('fs.chunks');
@@ -205,4 +210,10 @@ test('a transaction of hundreds of files takes a few round trips', slow, async (
       [[], 2 * files, files],
     );
   }
+});
+
+test('a sweep that fails is reported, and does not fail its push', slow, async (t) => {
+  const { ann, site, uploads } = await setUp(t, { expectsFaults: true });
+  await uploads.createIndex({ other: 1 }, { name: 'since_1' });
+  assert.deepEqual([await ann.codes(upload('f', 1)), site.faults.length], [[0, 0], 1]);
 });

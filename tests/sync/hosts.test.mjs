@@ -131,3 +131,28 @@ test('a grant with an unknown key, or a rule that is no object, is refused by na
   grant = withRule(undefined);
   assert.equal((await pullNotes(site)).status, 200);
 });
+
+test('a capped collection, a view and a time series are refused by name', slow, async (t) => {
+  for (const [options, message] of [
+    [{ capped: true, size: 1e5 }, /'notes' cannot be synced: it is capped/],
+    [{ viewOn: 'other', pipeline: [] }, /'notes' cannot be synced: it is a view/],
+    [{ timeseries: { timeField: 'at' } }, /'notes' cannot be synced: it is a timeseries/],
+  ]) {
+    const db = mongo.freshDb();
+    await db.createCollection('notes', options);
+    const site = await serveSync(t, db, grants, { expectsFaults: true });
+    assert.equal((await pullNotes(site)).status, 503);
+    assert.match(site.faults[0].message, message);
+  }
+});
+
+test("one user's unsyncable collection fails no other user's request", slow, async (t) => {
+  const db = mongo.freshDb();
+  await db.createCollection('odd', { collation: { locale: 'en' } });
+  const site = await serveSync(t, db, (user) => ({ [user]: everything }), { expectsFaults: true });
+  const pull = async (user) => (await post(site, user, { op: 'pull', collections: [user] })).status;
+  // The feed has the collection of some, and must be opened again for the others.
+  for (const user of ['ann', 'ann', 'ann', 'bob', 'bob', 'cy']) {
+    assert.deepEqual(await Promise.all([pull('odd'), pull(user)]), [503, 200]);
+  }
+});

@@ -380,3 +380,20 @@ test('an insert with an id of more than 1 kB is rejected', slow, async (t) => {
   ]);
   assert.deepEqual(codes, [0, 2, 2, 0]);
 });
+
+test('an update may take the unique key of a document that has expired', slow, async (t) => {
+  for (const options of [{}, { collation: { locale: 'en', strength: 2 } }]) {
+    const { ann, notes } = await setUp(t, [
+      { _id: 1, k: 'a', at: new Date(0) },
+      { _id: 2, k: 'b' },
+      { _id: 3, k: 'c' },
+    ]);
+    await notes.createIndex({ k: 1 }, { unique: true, ...options });
+    await notes.createIndex({ at: 1 }, { expireAfterSeconds: 0 });
+    assert.deepEqual(await ann.codes([set(2, { k: 'a' }), set(2, { k: 'c' })]), [0, 11000]);
+    assert.deepEqual(await all(notes), [
+      { _id: 2, k: 'a' },
+      { _id: 3, k: 'c' },
+    ]);
+  }
+});

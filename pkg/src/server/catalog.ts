@@ -67,7 +67,9 @@ export class Catalog {
     for (const name of needed.filter((name) => !before.has(name))) await create(reader, name, names.includes(name));
     // Another program may have made one of them meanwhile, with options of its own.
     const listed = await listCollections(reader, needed);
-    for (const [name, { options }] of listed) {
+    for (const [name, { type, options }] of listed) {
+      if (options.capped) throw new Error(`'${name}' cannot be synced: it is capped`);
+      if (type !== 'collection') throw new Error(`'${name}' cannot be synced: it is a ${type}`);
       if (options.collation) {
         const danger = "under which one user's filter could match another's name; put the collation on its indexes";
         throw new Error(`'${name}' cannot be synced: it has a default collation, ${danger}`);

@@ -4,13 +4,17 @@
 /// <reference lib="es2024.collection" />
 
 import type { Db } from 'mongodb';
+import { Code } from './codes.js';
 import { isStorableId } from './ids.js';
 import type { Index, Indexes } from './indexes.js';
-import { Reader } from './mongo.js';
+import { is, Reader } from './mongo.js';
 import { deleteMany, type Statement } from './statements.js';
+import { StatementError } from './transaction.js';
 import type { Write } from './writes.js';
 
 const ID_INDEX: Index = { paths: ['_id'], isUnique: true };
+
+const serverTime = async (reader: Reader): Promise<Date> => (await reader.command({ hello: 1 })).localTime;
 
 const isTtl = ({ paths, expireAfterSeconds = -1 }: Index) => expireAfterSeconds >= 0 && paths.length === 1;
 
@@ -35,7 +39,7 @@ export async function deleteExpired(db: Db, indexes: Indexes, inserts: Write[]):
     // With a compound key this finds more than the very keys, but all that it deletes have expired.
     const sharing = (path: string) => ({ [path]: { $in: valuesAt(documents, path.split('.')).filter(isStorableId) } });
     for (const ttl of all.filter(isTtl)) {
-      now ??= (await new Reader(db).command({ hello: 1 })).localTime as Date;
+      now ??= await serverTime(new Reader(db));
       for (const unique of [ID_INDEX, ...all.filter((index) => index.isUnique)]) {
         const statement = deleteMany(collection, { $and: [...unique.paths.map(sharing), expiredUnder(ttl, now)] });
         // A statement has one collation. That of a partial TTL index says what may be deleted, so it comes first.
@@ -46,4 +50,28 @@ export async function deleteExpired(db: Db, indexes: Indexes, inserts: Write[]):
     }
   }
   return statements;
+}
+
+/**
+ * The key that an update gives a document is known only once it has failed as a duplicate. This deletes the document
+ * that holds the key if it has expired, and says whether there was one.
+ */
+export async function deleteExpiredHolder(db: Db, indexes: Indexes, error: unknown): Promise<boolean> {
+  if (!(error instanceof StatementError) || error.code !== Code.DuplicateKey) return false;
+  const { op, collection } = error.statement;
+  if (op !== 'update') return false;
+  const ttls = (await indexes.of(collection)).filter(isTtl);
+  if (ttls.length === 0) return false;
+  const reader = new Reader(db);
+  const now = await serverTime(reader);
+  // Under a collation, the error has sort keys in place of strings, and no query can ask for those. So more
+  // documents may go, but all have expired.
+  const { keyValue = {}, collation } = error.details;
+  const key = Object.entries(keyValue).filter(([, value]) => !collation || typeof value !== 'string');
+  const deletes = ttls.map((ttl) => ({
+    q: { $and: [...key.map(([path, value]) => ({ [path]: is(value) })), expiredUnder(ttl, now)] },
+    limit: 0,
+    ...(ttl.collation && { collation: ttl.collation }),
+  }));
+  return (await reader.write({ delete: collection, deletes })) > 0;
 }

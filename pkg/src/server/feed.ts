@@ -166,9 +166,16 @@ function offer(events: ChangeEvent[], from: Position, collect: Collector) {
   return full < 0 ? undefined : { position: events[full - 1]?.position ?? from, hasMore: true };
 }
 
+const covers = (names: readonly string[], wanted: readonly string[]) => wanted.every((name) => names.includes(name));
+
+const isUnreachable = (error: unknown) =>
+  /^Mongo(Network|ServerSelection)/.test((error as Error | undefined)?.name ?? '');
+
 /** Keeps one feed open, and replaces it when it has closed or lacks a collection. */
 export class Feeds {
-  private latest: Promise<Feed | undefined> = Promise.resolve(undefined);
+  private current: Feed | undefined;
+  /** The opening that is under way, and the collections of the request that began it. */
+  private opening: { done: Promise<void>; asked: readonly string[] } | undefined;
   isClosed = false;
 
   constructor(
@@ -179,31 +186,34 @@ export class Feeds {
 
   async covering(collections: readonly string[]): Promise<Feed> {
     for (;;) {
-      const seen = this.latest;
-      // Requests that waited for an opening share its failure, instead of each trying in turn.
-      const feed = await seen;
-      if (feed && !feed.isClosed && collections.every((name) => feed.collections.includes(name))) {
+      const feed = this.current?.isClosed ? undefined : this.current;
+      if (feed && covers(feed.collections, collections)) {
         feed.usedAt = performance.now();
         return feed;
       }
       if (this.isClosed) throw new Error('the sync handler is closed');
-      if (this.latest !== seen) continue;
-      const known = feed && !feed.isClosed ? feed.collections : [];
-      this.latest = Feed.open(this.db, [...new Set([...known, ...collections])], this.prepare).then(
-        (opened) => {
-          void feed?.close();
-          return opened;
-        },
-        (error) => {
-          this.latest = seen;
-          throw error;
-        },
-      );
+      this.opening ??= { done: this.open([...(feed?.collections ?? []), ...collections]), asked: collections };
+      const { done, asked } = this.opening;
+      await done.catch((error) => {
+        // A request shares a failure that it would meet too. Any other may be due to another user's collection.
+        if (covers(collections, asked) || isUnreachable(error)) throw error;
+      });
+    }
+  }
+
+  private async open(collections: string[]): Promise<void> {
+    try {
+      const opened = await Feed.open(this.db, [...new Set(collections)], this.prepare);
+      void this.current?.close();
+      this.current = opened;
+    } finally {
+      this.opening = undefined;
     }
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
-    await (await this.latest.catch(() => undefined))?.close();
+    await this.opening?.done.catch(() => {});
+    await this.current?.close();
   }
 }

@@ -97,7 +97,7 @@ export function createSyncHandler<Context = unknown>(options: SyncHandlerOptions
     // A client that has met a proxy's time limit asks for less.
     const waitMS = Math.max(1, Math.min(count(header, 'waitMS', MAX_WAIT_MS), MAX_WAIT_MS));
     const [confirmed, schemaVersion] = [count(header, 'confirmed', 0), count(header, 'schemaVersion', 0)];
-    const call = { db, feeds, access, reauthorize, header, writes, client, confirmed, schemaVersion, waitMS };
+    const call = { db, feeds, access, reauthorize, onError, header, writes, client, confirmed, schemaVersion, waitMS };
     const operation = OPERATIONS.get(op);
     if (!operation) throw new HttpError(400, "the request needs 'pull', 'push' or 'chunks' as its op");
     const timeout = new AbortController();

@@ -1,7 +1,7 @@
 // The three things that a client may ask for. Each is safe to repeat, or to run twice at once.
 
 import type { Document } from 'bson';
-import { filesOf } from '../sync/protocol.js';
+import { chunksOf, filesOf } from '../sync/protocol.js';
 import { readChunks } from './files.js';
 import { Reader } from './mongo.js';
 import { pull } from './pull.js';
@@ -9,19 +9,23 @@ import { Push } from './push.js';
 import type { Exact } from './raw.js';
 import { type Call, count, list, unitsOf } from './request.js';
 import { checkVersion } from './schema.js';
+import { sweepIfDue } from './sweep.js';
 
 export interface Reply {
   header: Document;
   sections?: Uint8Array[];
 }
 
-async function push({ db, feeds, access, client, confirmed, schemaVersion, header, writes, due }: Call) {
+async function push({ db, feeds, access, client, confirmed, schemaVersion, header, writes, due, onError }: Call) {
   const [after, units] = [count(header, 'after'), unitsOf(writes)];
   const written = new Set(writes.map(({ collection }) => filesOf(collection) ?? collection));
   const feed = await feeds.covering([...written].filter((name) => access.to(name).write));
   // A push without writes asks for the counter, and whether writes would be taken.
   if (units.length === 0) await checkVersion(new Reader(db), schemaVersion);
-  return { header: await new Push(db, feed, access, client, confirmed, schemaVersion).run(after, units, due) };
+  const counter = await new Push(db, feed, access, client, confirmed, schemaVersion).run(after, units, due);
+  // The writes have been committed, whatever becomes of the sweep.
+  if (feed.collections.some(chunksOf) && !due.aborted) await sweepIfDue(db, feed).catch(onError);
+  return { header: counter };
 }
 
 async function chunks({ db, access, header }: Call) {

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Db } from 'mongodb';
-import { type Counter, chunksOf } from '../sync/protocol.js';
+import type { Counter } from '../sync/protocol.js';
 import type { Access } from './access.js';
 import { Applier } from './apply.js';
 import { Backlog } from './backlog.js';
@@ -11,12 +11,12 @@ import { Code, codeOf } from './codes.js';
 import { forgetOverwritten } from './conflicts.js';
 import { type Context, knownRejection, Restart } from './context.js';
 import { type ClientRecord, openRecord, recordId, updateRecord } from './counter.js';
+import { deleteExpiredHolder } from './expiry.js';
 import { explain, isPermanent, isTransient } from './failures.js';
 import type { Feed } from './feed.js';
 import { Indexes } from './indexes.js';
 import { Rejection } from './rejection.js';
 import { checkVersion } from './schema.js';
-import { sweepIfDue } from './sweep.js';
 import { commit, type Transaction } from './transaction.js';
 import { isLarge, Tries } from './tries.js';
 import { Unit } from './units.js';
@@ -79,7 +79,6 @@ export class Push {
       record = next;
       rest = isOver() ? [] : rest.filter((unit) => unit.first > next.seq);
     }
-    if (this.feed.collections.some(chunksOf) && !isOver()) await sweepIfDue(db, this.feed);
     const { seq, stamp } = rest.length > 0 ? await openRecord(db, context.recordId) : record;
     return { seq, stamp };
   }
@@ -139,6 +138,7 @@ export class Push {
     if (!failure) return;
     // Not even its rejection can be stored, so the fault is the server's.
     if (knownRejection(findings, unit)) throw failure;
+    if (await deleteExpiredHolder(this.db, indexes, failure)) return;
     const rejection = failure instanceof Rejection ? failure : await explain(failure, this.db, access, indexes);
     findings.rejected = { unit, rejection };
   }

@@ -15,6 +15,7 @@ export interface Call {
   access: Access;
   /** Asks `authorize` again. */
   reauthorize(): Promise<Access | undefined>;
+  onError(error: unknown): void;
   header: Exact;
   writes: Write[];
   client: string;
