@@ -80,8 +80,9 @@ test("a file that was planted under a future id never serves the app's own chunk
   assert.deepEqual(await ann.codes([...remove('empty'), file('empty', 2)]), [0, 0, 13]);
   assert.equal(await chunks.countDocuments({ files_id: 'empty' }), 2);
 
-  // The device makes room itself, or the driver's abort does, and the driver tries again.
-  await ann.judge([...upload('emptied', 2), { c: 'fs.chunks', id: chunk('emptied', 1).id, delete: true }]);
+  // The app's server makes room, as the driver's abort does, and the driver tries again.
+  await ann.judge(upload('emptied', 2));
+  await chunks.deleteOne({ files_id: 'emptied', n: 1 });
   await land('emptied', 1);
   await ann.judge(upload('retried', 2));
   await chunks.deleteMany({ files_id: 'retried' });
@@ -216,4 +217,60 @@ test('a sweep that fails is reported, and does not fail its push', slow, async (
   const { ann, site, uploads } = await setUp(t, { expectsFaults: true });
   await uploads.createIndex({ other: 1 }, { name: 'since_1' });
   assert.deepEqual([await ann.codes(upload('f', 1)), site.faults.length], [[0, 0], 1]);
+});
+
+test('the chunks of a finished file can be deleted only together with it', slow, async (t) => {
+  const { ann, chunks, store } = await setUp(t);
+  const removeChunk = (id, n) => ({ c: 'fs.chunks', id: chunk(id, n).id, delete: true });
+  await ann.judge(['kept', 'first', 'last'].flatMap((id) => upload(id, 2)));
+  await store('app', 'from app', 'ann');
+  const codes = await ann.codes([
+    removeChunk('kept', 0),
+    { c: 'fs.chunks', id: (await chunks.findOne({ files_id: 'app' }))._id, delete: true },
+    ...together([remove('first')[0], removeChunk('first', 0), removeChunk('first', 1)]),
+    ...together([removeChunk('last', 0), removeChunk('last', 1), remove('last')[0]]),
+    chunk('unfinished', 0),
+    removeChunk('unfinished', 0),
+  ]);
+  assert.deepEqual(codes, [20, 20, ...range(8, () => 0)]);
+  assert.deepEqual([await chunks.distinct('files_id'), await chunks.countDocuments()], [['app', 'kept'], 4]);
+});
+
+test('a push of chunks neither reads nor writes again what came before it', slow, async (t) => {
+  const { ann, db, commands, download } = await setUp(t);
+  await ann.send(range(300, (n) => chunk('f', n)));
+  await db.command({ profile: 2 });
+  commands.length = 0;
+  await ann.send([chunk('f', 300), chunk('f', 301)]);
+  await db.command({ profile: 0 });
+  const reads = await db
+    .collection('system.profile')
+    .find({ 'command.find': { $exists: true } })
+    .toArray();
+  assert.ok(reads.length > 0 && reads.every((read) => read.docsExamined < 10 && read.responseLength < 2000));
+  assert.ok(commands.every(({ ops = [] }) => JSON.stringify(ops).length < 2000));
+  assert.deepEqual(await ann.codes([chunk('f', 7, 'else')]), [13]);
+  assert.deepEqual([await ann.codes([file('f', 302)]), await download('f')], [[0], 'mine'.repeat(302)]);
+});
+
+test('small files are looked up together, until the reply is due', slow, async (t) => {
+  const { ann, commands } = await setUp(t);
+  await ann.send(range(300, (id) => upload(id, 1)).flat());
+  const files = range(300, (id) => ({ c: 'fs.files', id, n: 0 }));
+  commands.length = 0;
+  const { seen, sections } = await ann.post({ op: 'chunks', files });
+  assert.deepEqual([seen, sections.map(({ docs }) => docs[0].files_id)], [300, range(300, (id) => id)]);
+  assert.ok(commands.length <= 10, `${commands.length} round trips`);
+  const hurried = await ann.post({ op: 'chunks', files, waitMS: 1 });
+  assert.ok(hurried.seen > 0 && hurried.seen < 300);
+});
+
+test('a file whose chunks are larger than it says keeps no other from being served', slow, async (t) => {
+  const { ann } = await setUp(t);
+  await ann.send([...range(9, (n) => chunk('a', n, 'x'.repeat(1e6))), file('a', 9), ...upload('b', 1)]);
+  const { sections } = await ann.post({ op: 'chunks', files: ['a', 'b'].map((id) => ({ c: 'fs.files', id, n: 0 })) });
+  assert.deepEqual(
+    sections.map(({ docs }) => docs.length),
+    [3, 1],
+  );
 });

@@ -13,9 +13,13 @@ import { forbidden, invalid, Rejection } from './rejection.js';
 import { deleteMany, deleteOne, insertOne, type Statement } from './statements.js';
 import { ABSENT, type Address, byCollection, type Status, survey } from './survey.js';
 import type { Transaction } from './transaction.js';
+import type { Unit } from './units.js';
 import {
+  appendReceipts,
+  type ChunkReceipt,
   CONTENT_FIELDS,
   chunkCount,
+  chunksIn,
   contentKey,
   deleteOwnChunks,
   digestOf,
@@ -23,6 +27,7 @@ import {
   hasContentField,
   loadUpload,
   readContentKeys,
+  readUploads,
   saveUpload,
   type Upload,
   uploadId,
@@ -45,6 +50,8 @@ interface FileState {
   isWritten: boolean;
   upload?: Upload;
   isUploadChanged: boolean;
+  /** Set if only the receipts and chunks with the numbers that the batch inserts were read. These are those receipts. */
+  partial?: ReadonlyMap<number, ChunkReceipt>;
   /** The chunks under this id, whoever stored them, by `documentKey`. */
   stored: Map<string, Chunk>;
 }
@@ -99,22 +106,51 @@ export class Buckets {
     }
     const files = [...this.files.values()].filter(({ id }) => isStorableId(id));
     if (files.length === 0) return;
-    const underIds = byCollection(
-      files.map(({ chunks, id }) => ({ collection: chunks, id })),
-      'files_id',
-    );
-    await this.loadChunks(transaction, underIds);
     await this.loadFiles(transaction, files);
-    const records = await transaction.find(UPLOADS, [{ _id: { $in: files.map((it) => uploadId(it.chunks, it.id)) } }]);
-    for (const record of records) {
-      const upload = await loadUpload(transaction, record);
-      this.file(upload.chunks, upload.id).upload = upload;
-    }
+    await this.loadPartially(transaction, granted);
+    await this.loadWhole(
+      transaction,
+      files.filter((file) => !file.partial),
+    );
     const adopted = ofChunks.filter((write) => write.fields.has('adopt') && this.chunk(write.key));
     for (const [chunks, byIds] of byCollection(adopted)) {
       for await (const bytes of transaction.scan(chunks, byIds)) {
         (this.chunk(storedKey(chunks, bytes)) as Chunk).digest = digestOf(bytes);
       }
+    }
+  }
+
+  /**
+   * A large file comes in many pushes, and each must not read all that came before it. So where a batch only inserts
+   * chunks, into this client's upload or a finished file, it reads only what is stored under their numbers.
+   */
+  private async loadPartially(transaction: Transaction, writes: Write[]): Promise<void> {
+    const isChunkInsert = (write: Write) => write.kind === 'insert' && filesOf(write.collection) !== undefined;
+    const named = (write: Write) => this.file(write.collection, fileIdOf(write));
+    const others = writes.filter((write) => !isChunkInsert(write));
+    const neededWhole = new Set(others.flatMap((write) => [named(write), this.chunk(write.key)?.file]));
+    const ranges = [...Map.groupBy(writes.filter(isChunkInsert), named)]
+      .filter(([file]) => isStorableId(file.id) && !neededWhole.has(file))
+      .map(([file, inserts]) => {
+        const numbers = inserts.map((write) => Number(write.document('insert')?.get('n')) || 0);
+        return { file, chunks: file.chunks, id: file.id, from: Math.min(...numbers), to: Math.max(...numbers) + 1 };
+      });
+    const uploads = await readUploads(transaction, ranges);
+    for (const { file } of ranges) {
+      file.upload = uploads.get(documentKey(file.chunks, file.id));
+      if (file.content || this.ownUpload(file)) file.partial = new Map(file.upload?.receipts);
+    }
+    await this.loadChunks(transaction, chunksIn(ranges.filter(({ file }) => file.partial)));
+  }
+
+  private async loadWhole(transaction: Transaction, files: FileState[]): Promise<void> {
+    if (files.length === 0) return;
+    const addresses = files.map(({ chunks, id }) => ({ collection: chunks, id }));
+    await this.loadChunks(transaction, byCollection(addresses, 'files_id'));
+    const records = await transaction.find(UPLOADS, [{ _id: { $in: files.map((it) => uploadId(it.chunks, it.id)) } }]);
+    for (const record of records) {
+      const upload = await loadUpload(transaction, record);
+      this.file(upload.chunks, upload.id).upload = upload;
     }
   }
 
@@ -204,9 +240,9 @@ export class Buckets {
   }
 
   /** The statements for a write to a collection of chunks. */
-  writeChunk(write: Write): Statement[] {
+  writeChunk(write: Write, unit: Unit): Statement[] {
     if (write.kind === 'insert') return this.insertChunk(write);
-    if (write.kind === 'delete') return this.deleteChunk(write);
+    if (write.kind === 'delete') return this.deleteChunk(write, unit);
     if (write.kind === 'discard') return this.abandon(write);
     throw final('the chunks');
   }
@@ -233,19 +269,21 @@ export class Buckets {
     return [...dropped, insertOne(write.collection, document)];
   }
 
-  private deleteChunk(write: Write): Statement[] {
+  private deleteChunk(write: Write, unit: Unit): Statement[] {
     const chunk = this.chunk(write.key);
     if (!chunk) return [];
     const { file, n } = chunk;
-    const upload = file.content ? file.upload : this.ownUpload(file);
-    if (file.content ? !file.status.isReadable : !upload) return [];
-    if (file.content && !file.status.writable) throw forbidden();
-    // The file of a device owns only the chunks that its upload lists.
-    if (upload && upload.file === file.content) {
-      if (valueKey(upload.receipts.get(n)?.id) !== valueKey(write.id)) return [];
-      upload.receipts.delete(n);
-      this.record(file, upload);
+    if (file.content) {
+      if (!file.status.isReadable) return [];
+      if (!file.status.writable) throw forbidden();
+      // A gap would let another upload's chunk pass as this file's. The file's own delete takes the chunks with it.
+      if (unit.lastDeleteOf(documentKey(filesOf(file.chunks) as string, file.id)) > write.seq) return [];
+      throw final('the chunks');
     }
+    const upload = this.ownUpload(file);
+    if (!upload || valueKey(upload.receipts.get(n)?.id) !== valueKey(write.id)) return [];
+    upload.receipts.delete(n);
+    this.record(file, upload);
     file.stored.delete(write.key);
     return [deleteOne(write.collection, write.id, [{ files_id: is(file.id) }])];
   }
@@ -293,7 +331,10 @@ export class Buckets {
   save(): Statement[] {
     return [...this.files.values()]
       .filter((file) => file.isUploadChanged)
-      .map(({ chunks, id, upload }) => (upload ? saveUpload(upload) : forgetUpload(chunks, id)));
+      .map(({ chunks, id, upload, partial }) => {
+        if (!upload) return forgetUpload(chunks, id);
+        return partial ? appendReceipts(upload, partial) : saveUpload(upload);
+      });
   }
 }
 

@@ -28,9 +28,9 @@ async function push({ db, feeds, access, client, confirmed, schemaVersion, heade
   return { header: counter };
 }
 
-async function chunks({ db, access, header }: Call) {
+async function chunks({ db, access, header, due }: Call) {
   const files = list<Exact>(header, 'files', (file) => file instanceof Map && count(file, 'n') >= 0);
-  const { seen, sections } = await readChunks(db, access, files);
+  const { seen, sections } = await readChunks(db, access, files, due);
   return { header: { seen }, sections };
 }
 

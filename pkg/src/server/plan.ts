@@ -79,7 +79,7 @@ export class Plan {
     const { write } = pending;
     try {
       if (write.kind !== 'skip')
-        this.append(pending, filesOf(write.collection) ? this.forChunk(write) : this.forDocument(pending));
+        this.append(pending, filesOf(write.collection) ? this.forChunk(pending) : this.forDocument(pending));
       return undefined;
     } catch (error) {
       if (error instanceof Rejection) return error;
@@ -102,10 +102,10 @@ export class Plan {
     }
   }
 
-  private forChunk(write: Write): Statement[] {
+  private forChunk({ write, unit }: Pending): Statement[] {
     if (this.batch.buckets.hasAdopted(write)) return [];
     this.checkShape(write);
-    return this.batch.buckets.writeChunk(write);
+    return this.batch.buckets.writeChunk(write, unit);
   }
 
   private forDocument(pending: Pending): Statement[] {

@@ -10,6 +10,7 @@ export class Unit {
   readonly last: number;
   /** Set if it can be rejected without a look at the database. */
   readonly fault: Rejection | undefined;
+  private deletes: Map<string, number> | undefined;
 
   constructor(
     readonly writes: Write[],
@@ -28,6 +29,12 @@ export class Unit {
       if (!(error instanceof Rejection)) throw error;
       this.fault = error;
     }
+  }
+
+  /** The number of its last write that deletes the document with this key, or 0. */
+  lastDeleteOf(key: string): number {
+    this.deletes ??= new Map(this.writes.filter(({ kind }) => kind === 'delete').map((it) => [it.key, it.seq]));
+    return this.deletes.get(key) ?? 0;
   }
 }
 

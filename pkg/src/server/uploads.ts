@@ -16,7 +16,7 @@ import type { Transaction } from './transaction.js';
 export const CONTENT_FIELDS = ['length', 'chunkSize', 'uploadDate'];
 export const CONTENT_PROJECTION = { projection: Object.fromEntries(CONTENT_FIELDS.map((name) => [name, 1])) };
 
-export interface Receipt {
+export interface ChunkReceipt {
   /** The chunk's `_id`. */
   id: unknown;
   digest: string;
@@ -30,7 +30,7 @@ export interface Upload {
   /** Empty if 0.1.0 began it, which recorded no client. Any of the user's may then go on with it. */
   client: string;
   /** By chunk number. */
-  receipts: Map<number, Receipt>;
+  receipts: Map<number, ChunkReceipt>;
   /** The `contentKey` of its file, once that has come. */
   file?: string;
 }
@@ -49,7 +49,7 @@ export const chunkCount = (file: Exact): number =>
 
 export const uploadId = (chunks: string, id: unknown): object => ({ chunks, id });
 
-export function parseUpload(bytes: Uint8Array): Upload {
+function parseUpload(bytes: Uint8Array): Upload {
   const fields = exact(bytes);
   const key = fields.get('_id') as Exact;
   const receipts = (fields.get('receipts') ?? []) as [unknown, unknown, string][];
@@ -76,11 +76,61 @@ export async function loadUpload(transaction: Transaction, bytes: Uint8Array): P
   return upload;
 }
 
+/** The chunks of one file with numbers from `from` up to, but not including, `to`. */
+export interface ChunkRange {
+  chunks: string;
+  id: unknown;
+  from: number;
+  to: number;
+}
+
+/** For each collection of chunks, a filter for those in `ranges`. */
+export function chunksIn(ranges: ChunkRange[]): [collection: string, filter: object][] {
+  return Array.from(
+    Map.groupBy(ranges, ({ chunks }) => chunks),
+    ([chunks, group]) => [
+      chunks,
+      { $or: group.map(({ id, from, to }) => ({ files_id: is(id), n: { $gte: from, $lt: to } })) },
+    ],
+  );
+}
+
+/**
+ * The uploads of some files by `documentKey`, with the receipts in their `ranges` and few others. It leaves out the
+ * records of 0.1.0, which have no receipts.
+ */
+export async function readUploads(reader: Reader, ranges: ChunkRange[]): Promise<Map<string, Upload>> {
+  if (ranges.length === 0) return new Map();
+  const n = { $first: '$$this' };
+  const tests = new Map(
+    ranges.map(({ from, to }) => [`${from} ${to}`, { $and: [{ $gte: [n, from] }, { $lt: [n, to] }] }]),
+  );
+  const receipts = { $filter: { input: '$receipts', cond: { $or: [...tests.values()] } } };
+  const wanted = { _id: { $in: ranges.map(({ chunks, id }) => uploadId(chunks, id)) }, receipts: { $exists: true } };
+  const records = await reader.find(UPLOADS, [wanted], { projection: { user: 1, client: 1, file: 1, receipts } });
+  return new Map(records.map(parseUpload).map((upload) => [documentKey(upload.chunks, upload.id), upload]));
+}
+
+const listOf = (receipts: Iterable<[number, ChunkReceipt]>) =>
+  Array.from(receipts, ([n, { id, digest }]) => [n, id, digest]);
+
+/** Stores the receipts that are not among the `stored` ones. Of two with the same number, the later counts. */
+export function appendReceipts({ chunks, id, receipts }: Upload, stored: ReadonlyMap<number, ChunkReceipt>): Statement {
+  const added = [...receipts].filter(([n, receipt]) => stored.get(n) !== receipt);
+  return updateUpload(chunks, id, { $set: { since: new Date() }, $push: { receipts: { $each: listOf(added) } } });
+}
+
+export function updateUpload(chunks: string, id: unknown, updateMods: object, upsert = false): Statement {
+  return {
+    op: 'update',
+    collection: UPLOADS,
+    fields: { filter: { _id: is(uploadId(chunks, id)) }, updateMods, upsert },
+  };
+}
+
 export function saveUpload({ chunks, id, user, client, receipts, file }: Upload): Statement {
-  const listed = Array.from(receipts, ([n, receipt]) => [n, receipt.id, receipt.digest]);
-  const updateMods = { user, client, since: new Date(), receipts: listed, ...(file && { file }) };
-  const filter = { _id: is(uploadId(chunks, id)) };
-  return { op: 'update', collection: UPLOADS, fields: { filter, updateMods, upsert: true } };
+  const record = { user, client, since: new Date(), receipts: listOf(receipts), ...(file && { file }) };
+  return updateUpload(chunks, id, record, true);
 }
 
 export const forgetUpload = (chunks: string, id: unknown): Statement => deleteOne(UPLOADS, uploadId(chunks, id));
