@@ -6,7 +6,7 @@ import { Timestamp } from 'bson';
 import { GridFSBucket } from 'mongodb';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { RawClient, range, serveMonitored, together } from './requests.mjs';
-import { deployment, slow } from './support.mjs';
+import { deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(startReplicaSet);
 const uploadDate = new Date(0);
@@ -273,4 +273,16 @@ test('a file whose chunks are larger than it says keeps no other from being serv
     sections.map(({ docs }) => docs.length),
     [3, 1],
   );
+});
+
+test("a device's file serves only its own chunks after a migration has changed its date", slow, async (t) => {
+  const { ann, site, chunks, land, download } = await setUp(t);
+  await ann.judge(upload('f', 2));
+  const redate = (tx) => tx.collection('fs.files').updateMany({}, { $set: { uploadDate: new Date(1) } });
+  await site.restart({ migrations: { 1: redate } });
+  ann.schemaVersion = 1;
+  await eventually(async () => assert.equal((await ann.pull()).schemaVersion, 1));
+  await chunks.deleteOne({ n: 1 });
+  await land('f', 1);
+  assert.equal(await download('f'), 'mine');
 });

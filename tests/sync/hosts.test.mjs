@@ -54,6 +54,25 @@ test('a user with only readWrite starts on an empty database', slow, async (t) =
     assert.equal((await pullNotes(site, { schemaVersion: 1 })).sections[0].docs[0].n, 11);
   });
 
+  await t.test('it syncs the collections that a migration has made', async (t) => {
+    const seed = async (tx) => {
+      await tx.dropCollection('a');
+      await tx.collection('a').insertOne({ _id: 1 });
+      await tx.collection('b').updateOne({ _id: 1 }, { $set: { n: 1 } }, { upsert: true });
+      await tx.command({ insert: 'c', documents: [{ _id: 1 }] });
+      await tx.collection('local').updateMany({}, { $set: { n: 1 } });
+    };
+    const site = await serveSync(t, db, () => ({ a: everything, b: everything, c: everything }), {
+      migrations: { 2: seed },
+    });
+    const { sections } = await post(site, 'ann', { op: 'pull', collections: ['a', 'b', 'c'], schemaVersion: 2 });
+    assert.deepEqual(
+      sections.map(({ docs }) => docs.length),
+      [1, 1, 1],
+    );
+    assert.deepEqual(await db.listCollections({ name: 'local' }).toArray(), []);
+  });
+
   await t.test('it is told what an existing collection lacks', async (t) => {
     await db.collection('old').insertOne({});
     const site = await serveSync(t, db, () => ({ old: everything }), { expectsFaults: true });

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { createSyncHandler } from 'satcheldb/server';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { pullAll, pullNotes } from './pulls.mjs';
-import { post } from './requests.mjs';
+import { post, range } from './requests.mjs';
 import { converge, deployment, eventually, everything, serveSync, slow } from './support.mjs';
 
 const mongo = deployment(() => startReplicaSet({ args: ['--setParameter', 'enableTestCommands=1'] }));
@@ -360,4 +360,57 @@ test('an outdated device keeps everything, and goes on by itself if the server g
   await device.reaches('idle');
   assert.deepEqual(await prices(db), [2, 3]);
   await converge(db, [device], ['notes']);
+});
+
+test("a migration's cursor does not see the writes made while it is read", slow, async () => {
+  const db = mongo.freshDb();
+  await db.collection('notes').insertMany(range(300, (_id) => ({ _id, price: 12 })));
+  await db.collection('notes').createIndex({ price: 1 });
+  const filter = { price: { $gt: 0 } };
+  async function* byNext(cursor) {
+    while (await cursor.hasNext()) yield await cursor.next();
+  }
+  async function* byCommands(tx) {
+    let { cursor } = await tx.command({ find: 'notes', filter, batchSize: 7 });
+    yield* cursor.firstBatch;
+    while (String(cursor.id) !== '0') {
+      ({ cursor } = await tx.command({ getMore: cursor.id, collection: 'notes', batchSize: 50 }));
+      yield* cursor.nextBatch;
+    }
+  }
+  for (const read of [
+    (tx) => tx.collection('notes').find(filter),
+    (tx) => byNext(tx.collection('notes').find().sort('_id').batchSize(10)),
+    (tx) =>
+      tx
+        .collection('notes')
+        .aggregate()
+        .match(filter)
+        .map(({ _id }) => ({ _id }))
+        .stream(),
+    byCommands,
+  ]) {
+    const seen = await tryOut(db, async (tx) => {
+      const notes = tx.collection('notes');
+      let count = 0;
+      for await (const { _id } of read(tx)) {
+        if (++count > 300) break;
+        await notes.updateOne({ _id }, { $mul: { price: 100 } });
+        if (count === 1) await notes.insertOne({ _id: 1000, price: 1200 });
+      }
+      return [count, await notes.distinct('price')];
+    });
+    assert.deepEqual(seen, [300, [1200]]);
+  }
+});
+
+test('a migration that hangs fails when its transaction has run out of time', slow, async (t) => {
+  const limit = (seconds) =>
+    mongo.client.db('admin').command({ setParameter: 1, transactionLifetimeLimitSeconds: seconds });
+  await limit(1);
+  t.after(() => limit(60));
+  const migrations = { 1: () => new Promise(() => {}) };
+  const site = await serveSync(t, await withNote(), grants, { migrations, expectsFaults: true });
+  await eventually(() => assert.match(site.faults[0].message, /migration 1 .* did not end within 1 s/), 10_000);
+  await eventually(async () => assert.equal((await pushNote(site, { _id: 2 })).seq, 1));
 });

@@ -5,36 +5,11 @@ import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { type Document, deserialize, serialize } from 'bson';
 import type { Db } from 'mongodb';
 import { chunksOf, PROTOCOL } from '../sync/protocol.js';
-import { Code, codeOf } from './codes.js';
+import { createCollection, decodeDefinition, enableImages, listCollections } from './collections.js';
 import { CLIENTS, CONFLICTS, KEYS, MAJORITY, Reader, SCHEMA, TRIALS, UPLOADS } from './mongo.js';
 import { requireDeployment } from './requirements.js';
 
-/** Only the document as it was says who must hear that it has gone. */
-const IMAGES = { changeStreamPreAndPostImages: { enabled: true } };
 const [NONCE_BYTES, TAG_BYTES, PADDING] = [12, 16, 256];
-
-async function listCollections(reader: Reader, names: string[]): Promise<Map<string, Document>> {
-  const listed = await reader.all({ listCollections: 1, filter: { name: { $in: names } }, cursor: {} });
-  return new Map(listed.map(decodeDefinition).map((info) => [info.name, info]));
-}
-
-/** A validator or a partial index may hold a regex that JavaScript cannot compile. */
-const decodeDefinition = (bytes: Uint8Array): Document => deserialize(bytes, { bsonRegExp: true });
-
-/** The role `readWrite` may turn images on for a new collection, but not for one that exists. */
-async function create(reader: Reader, name: string, hasImages: boolean): Promise<void> {
-  await reader.command({ create: name, ...(hasImages && IMAGES), writeConcern: MAJORITY }).catch((error) => {
-    if (codeOf(error) !== Code.NamespaceExists) throw error;
-  });
-}
-
-async function enableImages(reader: Reader, name: string): Promise<void> {
-  await reader.command({ collMod: name, ...IMAGES, writeConcern: MAJORITY }).catch((cause) => {
-    if (codeOf(cause) !== Code.Unauthorized) throw cause;
-    const advice = 'turn it on with collMod, or give this user that privilege';
-    throw new Error(`'${name}' cannot be synced without changeStreamPreAndPostImages; ${advice}`, { cause });
-  });
-}
 
 /** Without a unique index, two uploads under one id could mix their chunks. Some drivers make one that is not unique. */
 async function indexChunks(reader: Reader, chunks: string): Promise<void> {
@@ -64,7 +39,8 @@ export class Catalog {
     const buckets = names.flatMap((name) => chunksOf(name) ?? []);
     const needed = [CLIENTS, UPLOADS, KEYS, CONFLICTS, TRIALS, SCHEMA, ...buckets, ...names];
     const before = await listCollections(reader, needed);
-    for (const name of needed.filter((name) => !before.has(name))) await create(reader, name, names.includes(name));
+    for (const name of needed.filter((name) => !before.has(name)))
+      await createCollection(reader, name, names.includes(name));
     // Another program may have made one of them meanwhile, with options of its own.
     const listed = await listCollections(reader, needed);
     for (const [name, { type, options }] of listed) {

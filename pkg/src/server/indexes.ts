@@ -1,7 +1,8 @@
 // The server's own indexes. They are read anew for each request, since a TTL that was lifted must delete nothing.
 
-import { type Document, deserialize } from 'bson';
+import type { Document } from 'bson';
 import type { Db } from 'mongodb';
+import { decodeDefinition } from './collections.js';
 import { Reader } from './mongo.js';
 import { type Exact, exact } from './raw.js';
 
@@ -14,7 +15,7 @@ export interface Index {
 }
 
 function describe(spec: Uint8Array): Index {
-  const { key, unique, collation, expireAfterSeconds } = deserialize(spec, { bsonRegExp: true });
+  const { key, unique, collation, expireAfterSeconds } = decodeDefinition(spec);
   const partialFilter = exact(spec).get('partialFilterExpression') as Exact | undefined;
   return { paths: Object.keys(key), isUnique: Boolean(unique), collation, partialFilter, expireAfterSeconds };
 }

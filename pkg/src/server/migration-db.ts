@@ -10,6 +10,8 @@ import { unlessAborted } from '../abort.js';
 import { namedIndex } from '../arguments.js';
 import type { Migrations } from '../schema/versions.js';
 import type { IndexDescription } from '../types/options.js';
+import { CommandCursors, snapshotCursor } from './migration-cursors.js';
+import { Reader } from './mongo.js';
 
 /** The methods of a collection that take a session, with the position of their options. */
 const OPTIONS_AT = {
@@ -33,8 +35,15 @@ const OPTIONS_AT = {
   updateOne: 2,
 } satisfies Partial<Record<keyof Collection, number>>;
 
-const BOUND_COMMANDS = ['aggregate', 'delete', 'distinct', 'find', 'findAndModify', 'getMore', 'insert', 'update'];
+const READS = ['countDocuments', 'distinct', 'findOne'];
+const BULK_BUILDERS = ['initializeOrderedBulkOp', 'initializeUnorderedBulkOp'];
+const INSERTS = ['insertOne', 'insertMany', 'bulkWrite', ...BULK_BUILDERS];
+
+const READ_COMMANDS = ['aggregate', 'distinct', 'find'];
+const WRITE_COMMANDS = ['delete', 'findAndModify', 'insert', 'update'];
 const IGNORED_COMMANDS = ['collMod', 'create', 'createIndexes', 'dropIndexes'];
+
+const fieldsOf = (value: Document): Document => (value instanceof Map ? Object.fromEntries(value) : value);
 
 const refusal = (what: string) =>
   new Error(`${what} cannot be used in a migration on the server, which is one MongoDB transaction`);
@@ -49,41 +58,74 @@ function restricted(original: object, members: Document): Document {
   });
 }
 
+/** The collections that a migration has written to. */
+export interface Footprint {
+  written: Set<string>;
+  /** Those for which a write may have been an insert, which creates a collection that is not there. */
+  inserted: Set<string>;
+}
+
 class Binding {
   isOver = false;
-  /** Calls that have not settled. The migration may have forgotten to await one. */
-  readonly pending = new Set<Promise<unknown>>();
+  /** Resolves when all calls so far have settled. The migration may have forgotten to await one. */
+  settled: Promise<unknown> = Promise.resolve();
+  readonly footprint: Footprint = { written: new Set(), inserted: new Set() };
+  private readonly cursors = new CommandCursors();
 
   constructor(
     private readonly db: Db,
     private readonly session: ClientSession,
   ) {}
 
+  private requireRunning(method: string): void {
+    // By now the session is in another transaction, or in none.
+    if (this.isOver) throw new Error(`'${method}' was called after its migration had ended`);
+  }
+
+  /** Calls run one at a time, so that no write comes between two batches of a cursor. */
+  private inTurn<T>(method: string, work: () => Promise<T>): Promise<T> {
+    this.requireRunning(method);
+    const result = this.settled.then(work);
+    this.settled = result.catch(() => {});
+    return result;
+  }
+
+  private noteWrite(collection: string, mayInsert: boolean): void {
+    this.footprint.written.add(collection);
+    if (mayInsert) this.footprint.inserted.add(collection);
+  }
+
   /** A method of `target` with the session among its options. */
   private bound(target: Document, method: string, optionsAt: number) {
     return (...args: Document[]) => {
-      // By now the session is in another transaction, or in none.
-      if (this.isOver) throw new Error(`'${method}' was called after its migration had ended`);
+      this.requireRunning(method);
       args[optionsAt] = { ...args[optionsAt], session: this.session };
-      const result = target[method](...args);
-      if (result instanceof Promise) {
-        const settled: Promise<unknown> = Promise.allSettled([result]).then(() => this.pending.delete(settled));
-        this.pending.add(settled);
-      } else if ('clone' in result) {
+      const call = () => target[method](...args);
+      if (method === 'find' || method === 'aggregate') {
         // The driver gives a cursor's clone a session of its own.
-        result.clone = () => {
+        const clone = () => {
           throw refusal("a cursor's 'clone'");
         };
+        return snapshotCursor(call(), (work) => this.inTurn(method, work), { clone });
       }
-      return result;
+      if (!READS.includes(method)) {
+        this.noteWrite(target.collectionName, INSERTS.includes(method) || Boolean(args[optionsAt].upsert));
+      }
+      if (!BULK_BUILDERS.includes(method)) return this.inTurn(method, call);
+      const bulk = call();
+      const execute = bulk.execute.bind(bulk);
+      bulk.execute = (options?: Document) => this.inTurn('execute', () => execute(options));
+      return bulk;
     };
   }
 
-  /** A collection that only devices have may be dropped or renamed. MongoDB cannot do either in a transaction. */
+  /**
+   * A collection that only devices have may be dropped or renamed. MongoDB cannot do either in a transaction. An empty
+   * one counts as absent, since the handler may have created it for this very migration.
+   */
   private async requireAbsent(name: string, verb: 'drop' | 'rename'): Promise<void> {
-    const listed = await this.db.listCollections({ name }, { nameOnly: true, readPreference: 'primary' }).toArray();
-    // The list lacks a collection that this transaction has made.
-    if (listed.length === 0 && !(await this.collection(name).findOne({}, { raw: true }))) return;
+    const hadDocuments = await new Reader(this.db).has(name, [{}]);
+    if (!hadDocuments && !(await this.collection(name).findOne({}, { raw: true }))) return;
     throw new Error(
       `a migration cannot ${verb} '${name}', which the server has; move or delete its documents, and drop it later`,
     );
@@ -100,8 +142,21 @@ class Binding {
   }
 
   private async command(command: Document, options?: Document): Promise<Document> {
-    const [name, value] = (command instanceof Map ? [...command] : Object.entries(command))[0] ?? [];
-    if (BOUND_COMMANDS.includes(name)) return this.bound(this.db, 'command', 1)(command, options ?? {});
+    const fields = fieldsOf(command);
+    const [name, value] = Object.entries(fields)[0] ?? [];
+    if (name === 'getMore') return this.cursors.getMore(fields);
+    if (WRITE_COMMANDS.includes(name)) {
+      const upserts = [fields, ...(fields.updates ?? [])].some((part) => fieldsOf(part).upsert);
+      this.noteWrite(value, name === 'insert' || upserts);
+    }
+    if (READ_COMMANDS.includes(name) || WRITE_COMMANDS.includes(name)) {
+      const run = (sent: Document) => this.db.command(sent, { ...options, session: this.session });
+      return this.inTurn('command', async () => {
+        const reply = await run(command);
+        await this.cursors.drain(reply, run);
+        return reply;
+      });
+    }
     if (name === 'drop') await this.drop(value);
     else if (!IGNORED_COMMANDS.includes(name)) throw refusal(`the command '${name}'`);
     return { ok: 1 };
@@ -159,14 +214,15 @@ export async function withMigrationDb(
   session: ClientSession,
   migration: Migrations[number],
   signal: AbortSignal,
-): Promise<void> {
+): Promise<Footprint> {
   const binding = new Binding(db, session);
   try {
     // The map is typed for the device's Db, which has the driver's methods.
     const tx = binding.database() as Parameters<typeof migration>[0];
     await unlessAborted(Promise.resolve(migration(tx)), signal);
+    return binding.footprint;
   } finally {
     binding.isOver = true;
-    await Promise.all(binding.pending);
+    await binding.settled;
   }
 }

@@ -8,10 +8,12 @@
 
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Db } from 'mongodb';
+import type { ClientSession, Db } from 'mongodb';
 import { unlessAborted } from '../abort.js';
 import { type Migrations, nextMigration, versionOf } from '../schema/versions.js';
-import { withMigrationDb } from './migration-db.js';
+import { chunksOf, filesOf } from '../sync/protocol.js';
+import { createCollection, listCollections } from './collections.js';
+import { type Footprint, withMigrationDb } from './migration-db.js';
 import { CLIENTS, MAJORITY, Reader } from './mongo.js';
 import { requireDeployment } from './requirements.js';
 import {
@@ -24,6 +26,8 @@ import {
   storeVersion,
   takeClaim,
 } from './schema.js';
+import { Transaction } from './transaction.js';
+import { followMigratedFiles } from './uploads.js';
 
 const PREPARE_MS = 2000;
 const RENEW_EVERY_MS = 3000;
@@ -33,6 +37,22 @@ const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 300_000;
 /** Pushes wait while a migration conflicts with other writers, so it soon gives way and tries later. */
 const MAX_ATTEMPTS = 5;
+const DEFAULT_LIFETIME_SECONDS = 60;
+/** `setTimeout` takes no more. */
+const MAX_LIFETIME_SECONDS = 2_000_000;
+
+class MissingCollections extends Error {
+  constructor(readonly names: string[]) {
+    super('the migration needs collections that are not there');
+  }
+}
+
+/** In seconds. Reading the setting takes a privilege, and without that it is taken to be MongoDB's default. */
+async function transactionLifetime(db: Db): Promise<number> {
+  const command = { getParameter: 1, transactionLifetimeLimitSeconds: 1 };
+  const reply = await new Reader(db.client.db('admin')).command(command).catch(() => undefined);
+  return Math.min(Number(reply?.transactionLifetimeLimitSeconds ?? DEFAULT_LIFETIME_SECONDS), MAX_LIFETIME_SECONDS);
+}
 
 export class Migrator {
   private readonly version: number;
@@ -139,22 +159,58 @@ export class Migrator {
     }
   }
 
+  /**
+   * A collection that the transaction creates would lack pre-images, and the role `readWrite` cannot add them later.
+   * So such a try is rolled back, and the migration runs again once the collections are there.
+   */
   private async apply(number: number, claim: string): Promise<void> {
+    for (;;) {
+      try {
+        return await this.commit(number, claim);
+      } catch (error) {
+        if (!(error instanceof MissingCollections)) throw error;
+        for (const name of error.names) await createCollection(this.reader, name, !filesOf(name));
+      }
+    }
+  }
+
+  /** MongoDB ends the transaction after its time limit, but a migration that hangs would never notice. */
+  private async runInTime(number: number, session: ClientSession, seconds: number): Promise<Footprint> {
+    const deadline = new AbortController();
+    const timer = setTimeout(() => deadline.abort(new Error(`it did not end within ${seconds} s`)), 1000 * seconds);
+    try {
+      const signal = AbortSignal.any([this.stopper.signal, deadline.signal]);
+      return await withMigrationDb(this.db, session, this.migrations[number], signal);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private async commit(number: number, claim: string): Promise<void> {
     const { signal } = this.stopper;
+    const seconds = await transactionLifetime(this.db);
     const lapsed = () => new Error('its claim lapsed, so it was rolled back');
     let attempts = 0;
     await this.db.client.withSession((session) => {
-      const reader = new Reader(this.db, { session });
+      const transaction = new Transaction(this.db, session);
       const attempt = async () => {
         signal.throwIfAborted();
-        if ((await readSchema(reader)).claim !== claim) throw lapsed();
-        await withMigrationDb(this.db, session, this.migrations[number], signal);
+        if ((await readSchema(transaction)).claim !== claim) throw lapsed();
+        const { written, inserted } = await this.runInTime(number, session, seconds);
+        const existing = await listCollections(this.reader, [...inserted]);
+        const missing = [...inserted].filter((name) => !existing.has(name));
+        if (missing.length > 0) throw new MissingCollections(missing);
+        for (const chunks of [...written].map(chunksOf)) {
+          if (chunks && !written.has(chunks)) await followMigratedFiles(transaction, chunks);
+        }
         // Last, because whoever releases a lapsed claim would wait for this write until the transaction has ended.
-        if (!(await storeVersion(reader, claim, number))) throw lapsed();
+        if (!(await storeVersion(transaction, claim, number))) throw lapsed();
       };
       // The driver tries a transient error again, but not one that is wrapped.
       const giveUpAtLast = (cause: Error) => {
-        throw ++attempts < MAX_ATTEMPTS ? cause : new Error(cause.message, { cause });
+        throw ++attempts < MAX_ATTEMPTS || cause instanceof MissingCollections
+          ? cause
+          : new Error(cause.message, { cause });
       };
       return session.withTransaction(() => attempt().catch(giveUpAtLast), {
         readConcern: { level: 'snapshot' },

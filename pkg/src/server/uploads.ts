@@ -6,8 +6,9 @@
 import { hash } from 'node:crypto';
 import { filesOf } from '../sync/protocol.js';
 import { documentKey, valueKey } from './ids.js';
-import { is, type Reader, UPLOADS } from './mongo.js';
+import { is, Reader, UPLOADS } from './mongo.js';
 import { type Exact, exact } from './raw.js';
+import { groupsWithin } from './sizes.js';
 import { deleteMany, deleteOne, type Statement } from './statements.js';
 import { byCollection } from './survey.js';
 import type { Transaction } from './transaction.js';
@@ -15,6 +16,8 @@ import type { Transaction } from './transaction.js';
 /** The fields of a file's document that say which contents it has. */
 export const CONTENT_FIELDS = ['length', 'chunkSize', 'uploadDate'];
 export const CONTENT_PROJECTION = { projection: Object.fromEntries(CONTENT_FIELDS.map((name) => [name, 1])) };
+
+const FILES_PER_QUERY = 1000;
 
 export interface ChunkReceipt {
   /** The chunk's `_id`. */
@@ -151,4 +154,25 @@ export async function readContentKeys(
     }
   }
   return keys;
+}
+
+/**
+ * After a migration has written to the documents of a bucket's files, but not to its chunks. A device's file must still
+ * be known as one, even if its `contentKey` has changed.
+ */
+export async function followMigratedFiles(transaction: Transaction, chunks: string): Promise<void> {
+  const finished = { '_id.chunks': chunks, file: { $exists: true } };
+  const options = { projection: { file: 1 } };
+  for await (const records of transaction.findBatches(UPLOADS, [finished], options)) {
+    for (const uploads of groupsWithin(records.map(parseUpload), FILES_PER_QUERY, () => 1)) {
+      const before = await readContentKeys(new Reader(transaction.db), uploads);
+      const after = await readContentKeys(transaction, uploads);
+      const statements = uploads.flatMap(({ id, file }) => {
+        const key = documentKey(chunks, id);
+        const isChanged = before.get(key) === file && after.has(key) && after.get(key) !== file;
+        return isChanged ? updateUpload(chunks, id, { $set: { file: after.get(key) } }) : [];
+      });
+      await transaction.run(statements);
+    }
+  }
 }
