@@ -1,22 +1,24 @@
 // satcheldb/server: the endpoint between `satcheldb/sync` and MongoDB. All that it must remember is in MongoDB.
+//
+// Each folder imports only from those before it: base, mongo, records, migration and feed, request, pull and push.
 
 import { Buffer } from 'node:buffer';
 import { serialize } from 'bson';
 import type { Db } from 'mongodb';
 import type { Migrations } from '../schema/versions.js';
 import { CONTENT_TYPE, MAX_WAIT_MS, PROTOCOL, Status } from '../sync/protocol.js';
-import { Access, type Grant } from './access.js';
-import { retryOnFailover } from './failover.js';
-import { Feeds } from './feed.js';
-import { retryOnFilterFailure } from './filters.js';
-import { HttpError } from './http-error.js';
-import { Migrator } from './migrator.js';
+import { Access, type Grant } from './base/access.js';
+import { HttpError } from './base/http-error.js';
+import { sizeOf } from './base/raw.js';
+import { Feeds } from './feed/feed.js';
+import { Migrator } from './migration/migrator.js';
+import { retryOnFailover } from './mongo/failover.js';
+import { retryOnFilterFailure } from './mongo/filters.js';
+import { requireDriver } from './mongo/requirements.js';
 import { OPERATIONS, type Reply } from './operations.js';
-import { sizeOf } from './raw.js';
-import { count, need, readBody } from './request.js';
-import { requireDriver } from './requirements.js';
+import { count, need, readBody } from './request/request.js';
 
-export type { CollectionGrant, Grant } from './access.js';
+export type { CollectionGrant, Grant } from './base/access.js';
 export { toNodeHandler } from './node.js';
 
 export interface SyncHandlerOptions<Context = unknown> {

@@ -2,14 +2,14 @@
 
 import type { Document } from 'bson';
 import { chunksOf, filesOf } from '../sync/protocol.js';
-import { readChunks } from './files.js';
-import { Reader } from './mongo.js';
-import { pull } from './pull.js';
-import { Push } from './push.js';
-import type { Exact } from './raw.js';
-import { type Call, count, list, unitsOf } from './request.js';
-import { checkVersion } from './schema.js';
-import { sweepIfDue } from './sweep.js';
+import type { Exact } from './base/raw.js';
+import { Reader } from './mongo/mongo.js';
+import { readChunks } from './pull/downloads.js';
+import { pull } from './pull/pull.js';
+import { Push } from './push/push.js';
+import { sweepIfDue } from './push/sweep.js';
+import { checkVersion } from './records/schema.js';
+import { type Call, count, list, unitsOf } from './request/request.js';
 
 export interface Reply {
   header: Document;
