@@ -15,6 +15,8 @@ const SORTED_BYTES: usize = 16 << 20;
 pub enum Strictness {
     /// It refuses them.
     Strict,
+    /// It refuses only a duplicate `_id`.
+    IdOnly,
     /// It lets them in. A server that has other indexes may have accepted them, and they must not be kept out.
     Lenient,
 }

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::query::Keys;
 use crate::store::{Blob, Draft, KeyRange, Scan};
-use crate::value::{Doc, DocBuf};
+use crate::value::{Doc, DocBuf, Writer};
 
 /// Less file data than this is kept in the pages, because a browser gives each blob a file of its own.
 const MIN_SEGMENT_BYTES: usize = 32 << 10;
@@ -110,7 +110,7 @@ impl<'d> CollectionWriter<'d> {
 
     /// Whether there may be expired documents that stay until the server's clock agrees, and must be in no one's way.
     fn may_hide_expired(&self) -> bool {
-        self.collection.is_synced && self.collection.can_expire() && self.strictness == Strictness::Strict
+        self.collection.is_synced && self.collection.can_expire() && self.strictness != Strictness::Lenient
     }
 
     /// Deletes the expired document whose `_id` the checked `doc` takes, and gives it.
@@ -222,11 +222,15 @@ impl<'d> CollectionWriter<'d> {
         if is_insert && name.ends_with(".files") {
             outbox::resend_chunks(self.draft, name, change.id()).await?;
         }
-        let details = |write: &mut _| outbox::describe(change, self.intent.as_deref(), &context, write);
+        let details = |write: &mut Writer| {
+            outbox::describe(change, self.intent.as_deref(), &context, write);
+            // The app did not see an expired document whose place an insert has taken.
+            old.into_iter()
+                .for_each(|old| _ = write.field(if is_insert { "displaced" } else { "saw" }, outbox::digest(old)));
+        };
         let number = outbox::add(self.draft, name, change.id(), old, &details).await?;
         if self.is_merged && !is_insert {
-            let has_unique_keys = self.collection.indexes[1..].iter().any(|index| index.refuses_duplicates);
-            outbox::merge(self.draft, number, !has_unique_keys).await?;
+            outbox::merge(self.draft, number).await?;
         }
         Ok(())
     }
@@ -263,9 +267,9 @@ impl<'d> CollectionWriter<'d> {
             if was_held != is_held {
                 self.unindexed.push((position, if is_held { -1 } else { 1 }));
             }
-            let Some(new) = new.filter(|_| index.refuses_duplicates && self.strictness == Strictness::Strict) else {
-                continue;
-            };
+            let is_checked =
+                self.strictness == Strictness::Strict || (index.is_id && self.strictness == Strictness::IdOnly);
+            let Some(new) = new.filter(|_| index.refuses_duplicates && is_checked) else { continue };
             for key in keys[AFTER].iter().filter(|key| !keys[BEFORE].contains(key)) {
                 if self.draft.has_prefix(index.tree, key).await?
                     && !(may_hide_expired

@@ -7,7 +7,7 @@ use super::Engine;
 use super::live::Run;
 use super::options::GENERIC_FIELDS;
 use super::profile::Usage;
-use crate::catalog::{Collection, CollectionWriter, Settings, Written, check_name, check_writable_name};
+use crate::catalog::{Collection, CollectionWriter, Settings, Strictness, Written, check_name, check_writable_name};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::plan::{Hint, Query, Rows};
@@ -132,6 +132,7 @@ impl<'a> Call<'a> {
     /// Plans a query, and notes it for live queries, `$indexStats` and the profiler.
     pub async fn rows(&self, view: &View, collection: Rc<Collection>, query: Query) -> Result<Rows> {
         self.note_read(&collection.name, Some(&query.filter));
+        self.engine.migrating.note_query(self, &collection.name);
         if let Some(run) = &self.live {
             self.arm_expiry(view, &collection).await?;
             if collection.is_synced {
@@ -154,8 +155,11 @@ impl<'a> Call<'a> {
         let mut writer = CollectionWriter::open(draft, collection, self.context.now).await?;
         writer.skips_validation = self.fields.loose_flag("bypassDocumentValidation")?;
         writer.journal = self.journal.clone();
-        // Every device runs a migration, so what it does must not add up on the server.
-        writer.is_sent = writer.is_sent && !self.is_in_migration();
+        if writer.is_sent && self.is_in_migration() {
+            // Every device runs a migration, so what it does must not add up on the server. Nor may a document from
+            // the server make it fail: the device could neither open nor pull the mended one.
+            (writer.is_sent, writer.skips_validation, writer.strictness) = (false, true, Strictness::IdOnly);
+        }
         Ok(writer)
     }
 

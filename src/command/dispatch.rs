@@ -95,7 +95,7 @@ commands! {
     Read "listSync" => sync::list,
     Write "dismissSync" => sync::dismiss,
     Write "beginRehearsal" => sync::begin_rehearsal,
-    Read "endRehearsal" => sync::end_rehearsal,
+    Write "endRehearsal" => sync::end_rehearsal,
     Write "reconcileMigration" => sync::reconcile_migration,
 }
 

@@ -29,7 +29,7 @@ const ALWAYS_ALLOWED: &[&str] = &["claimMigration", "startWatch", "abortUpload",
 
 /// The writes that a migration may make. The others are about storage, history or sync, and not about data.
 const MIGRATING_WRITES: &str = "insert update delete batchWrite findAndModify aggregate putFilePart abortUpload \
-    deleteFile create drop dropDatabase renameCollection collMod createIndexes dropIndexes reIndex beginRehearsal reconcileMigration";
+    deleteFile create drop dropDatabase renameCollection collMod createIndexes dropIndexes reIndex beginRehearsal endRehearsal reconcileMigration";
 
 type Listener = Rc<dyn Fn(Error)>;
 
@@ -120,7 +120,7 @@ pub async fn stage(command: Fields<'_>, snapshot: View) -> Result<Draft> {
 /// A migration also runs on a new install, where the collections that it was written for do not exist. Its author has
 /// old data and would never see it fail there, so changing what is absent does nothing.
 pub async fn run(call: &Call<'_>, handler: Handler, draft: &mut Draft) -> Result<Writer> {
-    call.engine.migrating.note(call);
+    call.engine.migrating.note_command(call);
     let outcome = match handler {
         Handler::Read(read) => read(call, draft).await,
         Handler::Write(write) if is_among(MIGRATING_WRITES, call.name) => write(call, draft).await,

@@ -5,11 +5,11 @@
 use super::call::Call;
 use super::reply::describe_error;
 use super::statements::{Statement, compile_update, fetch, find_targets, parse_targets, update_one, upsert, with_id};
-use crate::catalog::CollectionWriter;
+use crate::catalog::{CollectionWriter, Strictness};
 use crate::error::{Code, Error, Result};
 use crate::store::Draft;
 use crate::update::Update;
-use crate::value::{Doc, Fields, Value, ValueBuf, Writer};
+use crate::value::{Collation, Doc, Fields, Value, ValueBuf, Writer};
 use crate::{bail, error};
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub fn parse_statements<'a>(call: &Call<'a>) -> Result<Vec<Statement<'a>>> {
         _ => "ops",
     };
     let docs = call
-        .allow(&[list, "ordered", "let", "bypassDocumentValidation", "bypassEmptyTsReplacement"])?
+        .allow(&[list, "ordered", "let", "bypassDocumentValidation", "bypassEmptyTsReplacement", "lenient"])?
         .need(list, Fields::docs)?;
     if docs.is_empty() {
         bail!(InvalidLength, "'{list}' cannot be empty");
@@ -70,6 +70,10 @@ pub async fn write(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     }
     if let Some(collection) = collection {
         let mut writer = call.writer(draft, collection).await?;
+        // For a restore. A sync server may have brought ids that are equal only under this collation.
+        if writer.collection.settings.collation != Collation::BINARY && call.fields.flag("lenient")? {
+            writer.strictness = Strictness::Lenient;
+        }
         for (position, statement) in rest {
             writer.intent = None;
             let outcome = match statement {

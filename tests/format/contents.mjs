@@ -1,5 +1,7 @@
 // What the stored samples hold. Add to `check` as the API grows, but never change what it expects.
+import { deserialize, deserializeStream, serialize } from 'bson';
 import { Decimal128, GridFSBucket, Long, ObjectId, open } from 'satcheldb';
+import { sync } from 'satcheldb/sync';
 
 export { open };
 
@@ -22,6 +24,9 @@ const place = (n) => ({
 });
 
 const VALUES = { _id: new ObjectId('0123456789abcdef01234567'), long: Long.MAX_VALUE, exact: new Decimal128('1.10') };
+
+const note = (text) => ({ _id: 1, text });
+const UNINDEXED = { _id: 2, p: [1], q: [2] };
 
 const INDEXES = [
   { key: { code: 1 }, unique: true },
@@ -57,11 +62,60 @@ export async function fill(name) {
   // Logged as a patch.
   await db.collection('sorted').updateOne({ _id: 2 }, { $push: { marks: 1 } });
   await db.command({ setSynced: true, collections: ['notes'] });
-  await db.collection('notes').insertOne({ _id: 'unsent' });
+  const notes = db.collection('notes');
+  await notes.createIndex({ p: 1, q: 1 });
+  await receive(db, {}, [{ c: 'notes', docs: [note('base'), UNINDEXED] }]);
+  for (const text of ['m', 'mine']) await notes.updateOne({ _id: 1 }, { $set: { text } });
+  await notes.insertOne({ _id: 'refused' });
+  await notes.insertOne({ _id: 'unsent' });
+  const { writes } = await db.command({ readOutbox: 1 });
+  const outcomes = [{ first: 3, last: 3, reason: { code: 13, message: 'refused' } }];
+  await receive(db, { seq: 3, stamp: stampOf(writes.buffer, 3), outcomes }, [
+    { theirs: 2, last: 2, docs: [note('theirs')] },
+    { c: 'notes', docs: [{ _id: 'unsent', isTheirs: true }] },
+  ]);
+}
+
+function stampOf(writes, number) {
+  const found = [];
+  for (let i = 0, at = 0; i < number; i++) at = deserializeStream(writes, at, 1, found, i);
+  return found.at(-1).stamp;
+}
+
+/** Has the database pull one page, as a server would send it. */
+async function receive(db, fields, sections) {
+  const parts = sections.map((section) => serialize(section));
+  const size = parts.reduce((sum, part) => sum + part.length, 0);
+  const header = { user: 'ann', checkpoint: 'c', schemaVersion: 1, now: new Date(0), seq: 0, ...fields, size };
+  const pages = [new Blob([serialize(header), ...parts], { type: 'application/bson' })];
+  await new Promise((resolve) => {
+    const fetch = async (_, { body, signal }) => {
+      const isPull = deserialize(body, { allowObjectSmallerThanBufferSize: true }).op === 'pull';
+      if (isPull && pages.length > 0) return new Response(pages.pop());
+      if (isPull) resolve(link.stop());
+      return new Promise((_, reject) => (signal.aborted ? reject() : signal.addEventListener('abort', reject)));
+    };
+    const link = sync(db, { url: '/sync', collections: ['notes'], fetch });
+  });
+}
+
+/** What the samples have from format 1.2 on. */
+async function checkSync(db) {
+  const link = sync(db, { url: '/sync', collections: ['notes'], fetch: () => Promise.reject(new Error('offline')) });
+  const pairs = [
+    [
+      (await link.conflicts()).map(({ base, mine, theirs }) => [base, mine, theirs]),
+      [['base', 'mine', 'theirs'].map(note)],
+    ],
+    [(await link.rejected()).map(({ document }) => document), [{ _id: 'refused' }]],
+    [await db.collection('notes').find({ p: 1 }).toArray(), [UNINDEXED]],
+  ];
+  await link.stop();
+  return pairs;
 }
 
 /** Pairs of what was found and what was stored. */
-export async function check(name, options) {
+export async function check(name, format, options) {
   const migrations = { 1: () => Promise.reject(new Error('the migration ran again')) };
   const db = open(name, { ...SECRETS[name], ...options, migrations });
   const [places, log] = [db.collection('places'), db.collection('log')];
@@ -99,6 +153,7 @@ export async function check(name, options) {
     [await places.insertOne({ code: 'p2' }).catch(({ code }) => code), 11000],
     [await log.insertOne({ n: 'text' }).catch(({ code }) => code), 121],
     [await log.insertOne({ n: 4 }).then(() => log.distinct('n')), [3, 4]],
+    ...(Number(format) >= 1.2 ? await checkSync(db) : []),
   ];
   await db.close();
   return JSON.stringify(pairs);

@@ -30,7 +30,7 @@ for (const format of readdirSync(samples)) {
     const tab = await (await browserFor(t, await bundle({ app: './tests/format/page.mjs' }))).tab();
     for (const name of Object.keys(SECRETS)) {
       const records = recordsOf(format, name).map(({ key, isBlob, value }) => [[...key], isBlob, [...value]]);
-      const load = async ({ check, withRecords }, name, records) => {
+      const load = async ({ check, withRecords }, name, format, records) => {
         const opening = indexedDB.open(`satcheldb:${name}`, 1);
         opening.onupgradeneeded = () => opening.result.createObjectStore('records');
         opening.onsuccess = () => opening.result.close();
@@ -39,9 +39,9 @@ for (const format of readdirSync(samples)) {
             store.add(isBlob ? new Blob([new Uint8Array(value)]) : new Uint8Array(value), new Uint8Array(key)),
           ),
         );
-        return check(name);
+        return check(name, format);
       };
-      assertWhole(await tab.run(load, name, records));
+      assertWhole(await tab.run(load, name, format, records));
     }
   });
 
@@ -52,7 +52,7 @@ for (const format of readdirSync(samples)) {
       const level = new ClassicLevel(join(folder, name, 'records'), { keyEncoding: 'view', valueEncoding: 'view' });
       await level.batch(recordsOf(format, name).map(({ key, value }) => ({ type: 'put', key, value })));
       await level.close();
-      assertWhole(await check(name, { storage: 'file', path: join(folder, name) }));
+      assertWhole(await check(name, format, { storage: 'file', path: join(folder, name) }));
     }
   });
 

@@ -1,6 +1,7 @@
 // A value that a device overwrites without having seen it is kept, or merged by the app.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { Double, Long } from 'satcheldb';
 import { sync } from 'satcheldb/sync';
 import { startReplicaSet } from '../support/deployments.mjs';
 import { cutOff, goThrough, hold, pair, versions } from './pair.mjs';
@@ -173,3 +174,30 @@ test('flush() waits for the merge', slow, async (t) => {
   await goThrough(b);
   assert.equal((await notes.findOne()).text, 'mine theirs');
 });
+
+test(
+  'flush() waits for a merge that is under way, which keeps the types of the fields that it passes on',
+  slow,
+  async (t) => {
+    const [asked, allowed] = [Promise.withResolvers(), Promise.withResolvers()];
+    const merge = async ({ mine, theirs }) => {
+      asked.resolve();
+      await allowed.promise;
+      return { ...mine, text: mine.text + theirs.text };
+    };
+    const note = { _id: 1, long: Long.fromInt(5), double: new Double(2), text: '' };
+    const { b, notes } = await pair(t, mongo, [note], { resolve: { notes: merge } });
+    await cutOff(b);
+    await notes.updateOne({}, set({ text: 'theirs' }));
+    await b.notes.updateOne({}, set({ text: 'mine ' }));
+    b.goOnline();
+    await asked.promise;
+    const flushed = b.link.flush();
+    await b.db.command({ ping: 1 }).then(allowed.resolve);
+    await flushed;
+    assert.equal(
+      await notes.countDocuments({ text: 'mine theirs', long: { $type: 'long' }, double: { $type: 'double' } }),
+      1,
+    );
+  },
+);

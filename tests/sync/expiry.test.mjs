@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { startReplicaSet } from '../support/deployments.mjs';
-import { cutOff, goThrough, pair, reasons } from './pair.mjs';
-import { deployment, eventually, slow } from './support.mjs';
+import { cutOff, goThrough, pair, reasons, versions } from './pair.mjs';
+import { converge, deployment, eventually, slow } from './support.mjs';
 
 const mongo = deployment(() => startReplicaSet({ args: ['--setParameter', 'ttlMonitorEnabled=false'] }));
 const DAY_MS = 86_400_000;
@@ -74,7 +74,12 @@ for (const [name, age, skew] of [
     await a.notes.findOneAndUpdate({ slug: 's3' }, { $set: fresh }, upsert);
     await a.db.transaction((tx) => tx.collection('notes').replaceOne({ slug: 's4' }, { slug: 's4', ...fresh }, upsert));
     assert.equal(await a.notes.countDocuments(fresh), 4);
-    await goThrough(a);
+    assert.deepEqual(await a.settle(), []);
+    // The app never saw what it overwrote, so that is kept unless it had truly expired.
+    assert.deepEqual(
+      (await versions(a)).map(({ base, theirs }) => [base, theirs]),
+      skew > 0 ? old.map((theirs) => [null, theirs]) : [],
+    );
     mend();
     assert.deepEqual([await notes.countDocuments(), await notes.countDocuments(fresh)], [4, 4]);
     await same();
@@ -107,4 +112,18 @@ test('a rejected upsert keeps the document that it made, not the expired one tha
   skipAhead(t, 40);
   await a.notes.updateOne({ _id: 1 }, { $set: { text: 'new' }, $setOnInsert: { n: 1 } }, { upsert: true });
   assert.deepEqual(reasons(await a.settle()), [[1, 121, { _id: 1, n: 1, text: 'new' }]]);
+});
+
+test('after an upsert that changes nothing on the server, the device has the document that it met', slow, async (t) => {
+  const capped = { collections: { ...opened.collections, other: { capped: true, size: 1e6, max: 1 } } };
+  const { db, a } = await pair(t, mongo, [{ _id: 1, text: 'kept', at: new Date() }], { opened: capped });
+  await a.collection('other').insertMany([{ _id: 1, text: 'kept' }, { _id: 2 }]);
+  await goThrough(a);
+  const mend = skipAhead(t, 40);
+  for (const name of ['notes', 'other']) {
+    await a.collection(name).updateOne({ _id: 1 }, { $setOnInsert: { text: '' } }, { upsert: true });
+  }
+  await goThrough(a);
+  mend();
+  await converge(db, [a], ['notes', 'other'], { _id: 1 });
 });

@@ -91,8 +91,13 @@ test('indexes can be declared over them, rebuilt, dumped and restored', slow, as
 
 test('ids that a local collation takes for equal both arrive', slow, async (t) => {
   const opened = { collections: { notes: { collation: { locale: 'en', strength: 1 } } } };
-  const { notes, same } = await pair(t, mongo, [{ _id: 'ann' }, { _id: 'Ann' }], { opened });
+  const { a, notes, same } = await pair(t, mongo, [{ _id: 'ann' }, { _id: 'Ann' }], { opened });
+  await a.db.transaction((tx) => tx.collection('notes').updateMany({}, { $set: { seen: true } }));
+  await goThrough(a);
   await same();
+  const copy = freshDb(t);
+  await restore(copy, await dump(a.db));
+  assert.deepEqual(await contents(copy, 'notes'), await contents(a.db, 'notes'));
   await notes.deleteOne({ _id: 'Ann' });
   await same();
 });

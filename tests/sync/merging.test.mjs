@@ -30,24 +30,33 @@ const SAVES = {
 };
 
 for (const [name, save] of Object.entries(SAVES)) {
-  test(`offline saves of two large notes by ${name} are uploaded once`, slow, async (t) => {
-    const { a, notes, same } = await pair(
-      t,
-      mongo,
-      [0, 1].map((_id) => ({ _id, isDraft: true })),
-    );
+  test(`offline saves of a large note by ${name} are uploaded once`, slow, async (t) => {
+    const { a, notes, same } = await pair(t, mongo, [{ _id: 1, isDraft: true }]);
     const uploaded = await countUploads(a);
     await cutOff(a);
-    for (let i = 0; i < 100; i++) await save(a.db, i % 2, String(i).padEnd(100_000));
-    await a.db.transaction((tx) => save(tx, 1, 'last'.padEnd(100_000)));
+    await a.db.transaction((tx) => save(tx, 1, 'first'.padEnd(100_000)));
+    for (let i = 0; i < 50; i++) {
+      await save(a.db, 1, String(i).padEnd(100_000));
+      await a.collection('other').insertOne({ saved: i });
+    }
     await eventually(() => assert.equal(a.link.status.pending, 101));
     const expected = await a.notes.find().toArray();
     await goThrough(a);
     assert.deepEqual(await notes.find().toArray(), expected);
-    assert.ok(uploaded.bytes < 250_000, `${uploaded.bytes} bytes`);
+    assert.ok(uploaded.bytes < 130_000, `${uploaded.bytes} bytes`);
     await same();
   });
 }
+
+test('a large write is not moved past one that needs the key which it frees', slow, async (t) => {
+  const { a, notes } = await pair(t, mongo, [{ _id: 1, slug: 'a' }]);
+  await notes.createIndex({ slug: 1 }, { unique: true });
+  await cutOff(a);
+  await a.notes.replaceOne({ _id: 1 }, { slug: 'b', text: 'first'.padEnd(5000) });
+  await a.notes.insertOne({ _id: 2, slug: 'a' });
+  await a.notes.replaceOne({ _id: 1 }, { slug: 'b', text: 'second'.padEnd(5000) });
+  await goThrough(a);
+});
 
 test('a write that may have been sent is not merged, so a lost answer repeats nothing', slow, async (t) => {
   const { a, notes } = await pair(t, mongo, [{ _id: 1, list: [] }]);

@@ -248,3 +248,88 @@ test('an old-shape write does not reach a document that has been deleted and mad
   await (await join(handle)).settle();
   assert.deepEqual(await sorted(notes), [after(1), after(2, 400)]);
 });
+
+test('an unsent edit that a migration moves into another document is kept', slow, async (t) => {
+  const moving = {
+    async 1(tx) {
+      for (const { _id, body } of await tx.collection('notes').find().toArray())
+        await tx.collection('other').insertOne({ _id, body });
+      await tx.collection('notes').updateMany({}, { $unset: { body: 1 } });
+    },
+  };
+  const all = [1, 2, 3].map((_id) => ({ _id, body: 'old' }));
+  const { site, b, notes, join, same } = await pair(t, mongo, all, VERSIONED);
+  await cutOff(b);
+  await b.notes.updateOne({ _id: 1 }, { $set: { body: 'mine', title: 'mine' } });
+  await b.notes.updateOne({ _id: 2 }, { $set: { title: 'mine' } });
+  await site.restart({ migrations: moving });
+  const phone = await join(await upgraded(b, moving));
+  await phone.settle();
+  await same([phone]);
+  assert.deepEqual(
+    (await phone.link.rejected()).map(({ collection, document }) => [collection, document]).sort(([a], [b]) => a.localeCompare(b)),
+    [
+      ['notes', { _id: 1, body: 'mine', title: 'mine' }],
+      ['other', { _id: 1, body: 'mine' }],
+    ],
+  );
+  assert.deepEqual(await sorted(notes), [{ _id: 1 }, { _id: 2, title: 'mine' }, { _id: 3 }]);
+});
+
+test('local data that a migration folds into a confirmed document is kept', slow, async (t) => {
+  const folding = {
+    async 1(tx) {
+      for (const { _id, draft } of await tx.collection('local').find().toArray())
+        await tx.collection('notes').updateOne({ _id }, { $set: { draft } });
+      await tx.dropCollection('local');
+    },
+  };
+  const { site, b, join, same } = await pair(t, mongo, [{ _id: 1 }, { _id: 2 }], VERSIONED);
+  await b.collection('local').insertOne({ _id: 1, draft: 'mine' });
+  await site.restart({ migrations: folding });
+  const phone = await join(await upgraded(b, folding));
+  await same([phone]);
+  assert.deepEqual(reasons(await phone.link.rejected()), [[1, 112, { _id: 1, draft: 'mine' }]]);
+});
+
+test("a server's document that a local rule would refuse does not make the migration fail", slow, async (t) => {
+  const rules = {
+    validator: { n: { $type: 'number' } },
+    validationLevel: 'strict',
+    indexes: [{ key: { e: 1 }, unique: true }],
+  };
+  const options = { migrations: {}, opened: { migrations: {}, collections: { notes: rules } } };
+  const { site, b, join, same } = await pair(
+    t,
+    mongo,
+    [
+      { n: 'text', e: 'A' },
+      { n: 1, e: 'A' },
+    ],
+    options,
+  );
+  const steps = { 1: (tx) => tx.collection('notes').updateMany({}, [{ $set: { e: { $toLower: '$e' } } }]) };
+  await site.restart({ migrations: steps });
+  await same([await join(await upgraded(b, steps))]);
+});
+
+test('a new install does not bring back what a migration seeded, but sends what the app has added', slow, async (t) => {
+  const seeding = {
+    1: (tx) => tx.collection('notes').insertMany([{ _id: 'welcome' }, { _id: 'settings' }, { isSample: true }]),
+    2: (tx) => tx.collection('notes').updateMany({}, { $set: { v: 2 } }),
+  };
+  const { a, notes, join, same } = await pair(t, mongo, [], { migrations: seeding, opened: { migrations: seeding } });
+  await goThrough(a);
+  await a.notes.deleteOne({ _id: 'welcome' });
+  await a.notes.updateOne({ _id: 'settings' }, { $set: { theme: 'dark' } });
+  await goThrough(a);
+  const handle = open('seeded', { storage: 'memory', migrations: seeding });
+  await handle.collection('notes').insertOne({ _id: 'own' });
+  const fresh = await join(handle);
+  await goThrough(fresh);
+  await same([a, fresh]);
+  assert.deepEqual(
+    (await sorted(notes)).map(({ _id, isSample }) => isSample ?? _id),
+    ['own', 'settings', true],
+  );
+});

@@ -225,3 +225,24 @@ test(
     await converge(db, [a, b], ['fs.chunks']);
   },
 );
+
+test(
+  'a write that a proxy refuses for its size is rejected, and the others go through in smaller requests',
+  slow,
+  async (t) => {
+    const { a, notes, same } = await pair(t, mongo);
+    const { fetch } = a.options;
+    a.options.fetch = async (url, init) =>
+      init.body.length > 100_000 ? new Response('', { status: 413 }) : fetch(url, init);
+    await a.link.stop();
+    const text = 'x'.repeat(200_000);
+    await a.notes.insertMany(
+      Array.from({ length: 50 }, (_, _id) => ({ _id, text: _id === 20 ? text : text.slice(-9000) })),
+    );
+    await a.notes.updateOne({ _id: 20 }, { $set: { seen: true } });
+    await a.start();
+    assert.deepEqual(reasons(await a.settle()), [[20, 10334, { _id: 20, text, seen: true }]]);
+    assert.equal(await notes.countDocuments(), 49);
+    await same();
+  },
+);

@@ -451,6 +451,29 @@ test('a restored copy does not repeat the writes that its original has sent', sl
   await converge(db, [original, restored], ['notes']);
 });
 
+test('a restored copy learns of a rejection that its original has confirmed', slow, async (t) => {
+  const { db, site } = await setUp(t);
+  await db.command({ collMod: 'notes', validator: { isBad: null } });
+  const [path, copy] = ['original', 'copy'].map((name) => join(scratchFolder(t), name));
+  const first = site.device(['notes'], { db: open('original', { path }) });
+  await first.link.firstSync.then(() => first.link.stop());
+  const large = (_id) => ({ _id, text: 'x'.repeat(600_000) });
+  await first.collection('notes').insertMany([{ _id: 1, isBad: true }, large(2), large(3)]);
+  await first.db.close();
+  cpSync(path, copy, { recursive: true });
+  const through = async (url, init) => {
+    // The second push waits until the rejection in the first has been confirmed, so the server forgets that.
+    const hasSent = (await db.collection('notes').countDocuments()) > 0;
+    if (hasSent && init.body.length > 600_000 && original.link.status.rejected === 0) throw new TypeError('down');
+    return fetch(url, init);
+  };
+  const original = site.device(['notes'], { db: open('original', { path }), through });
+  await original.settle();
+  const restored = site.device(['notes'], { db: open('original', { path: copy }) });
+  assert.ok((await restored.settle()).some(({ documentId, code }) => documentId === 1 && code === 121));
+  await converge(db, [original, restored], ['notes']);
+});
+
 test('a collection that is added later, or dropped on the server, follows', slow, async (t) => {
   // A request that meets the drop half done fails, and is tried again.
   const { db, site, notes } = await setUp(t, [{ _id: 1 }], { expectsFaults: true });

@@ -115,3 +115,6 @@ function writeBatch(encoder: Encoder, head: Document, items: Items, offset: numb
   encoder.close(command);
   return index;
 }
+
+/** Equal for values that are stored as the same bytes. */
+export const spelling = (value: unknown): string => encodeCommand({ value }, true).join();

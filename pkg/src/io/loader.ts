@@ -35,6 +35,8 @@ class Batch {
 export interface LoaderOptions {
   upsert?: boolean;
   bypassDocumentValidation?: boolean;
+  /** Takes ids that are equal only under the collation of the collection. */
+  lenient?: boolean;
   /** Takes the records that fail; without it the first is thrown. */
   skip?: (fault: BadInput) => void;
   /** Called whenever more has been read or stored. */
@@ -140,9 +142,9 @@ export class Loader {
 
   private encode(batch: Batch, from: number, to: number): Uint8Array {
     const { command: out, collection } = this;
-    const { upsert, skip, bypassDocumentValidation } = this.options;
+    const { upsert, skip, bypassDocumentValidation, lenient } = this.options;
     // A file's values are stored as they are, even an empty Timestamp.
-    const options = { ordered: !skip, bypassDocumentValidation, bypassEmptyTsReplacement: true };
+    const options = { ordered: !skip, bypassDocumentValidation, lenient, bypassEmptyTsReplacement: true };
     const head = { [upsert ? 'update' : 'insert']: collection, ...options };
     out.at = 0;
     const start = out.open();

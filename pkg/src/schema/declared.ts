@@ -2,7 +2,7 @@
 
 import type { Document } from 'bson';
 import { namedIndex } from '../arguments.js';
-import { encodeCommand } from '../bson/encode.js';
+import { spelling } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
 import { Collection } from '../collection.js';
 import type { Db } from '../db.js';
@@ -25,8 +25,6 @@ const CHANGEABLE: Record<string, string> = {
   size: 'cappedSize',
   max: 'cappedMax',
 };
-
-const spelling = (value: unknown) => encodeCommand({ value }, true).join();
 
 /** These are stored with every field filled in, and `capped: false` is not stored. */
 const isMet = (option: string, declared: Document, stored: Document | undefined) =>

@@ -92,11 +92,12 @@ export class Migrator {
     return (await this.caller.run({ claimMigration: token, from, millis, writeConcern: RELAXED })).claimed;
   }
 
-  /** `src/command/sync/migration.rs` says what the steps around the migration do for synced collections. */
+  /** `src/command/sync/migration/mod.rs` says what the steps around the migration do for synced collections. */
   private async apply(number: number, token: number, migration: Migrations[number]): Promise<void> {
     if ((await this.caller.run({ syncState: 1 })).pending > 0) {
       const rehearse = async (tx: Db, session: ClientSession) => {
-        if ((await tx.command({ beginRehearsal: 1 })).n > 0) await migration(tx);
+        await tx.command({ beginRehearsal: 1 });
+        await migration(tx);
         await tx.command({ endRehearsal: 1 });
         await session.abortTransaction();
       };

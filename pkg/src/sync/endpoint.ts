@@ -33,6 +33,9 @@ export class Failure extends Error {
   }
 }
 
+/** A request that a proxy or host has refused for its size. */
+export class TooLarge extends Failure {}
+
 /** A request that ended unanswered after some time, although the network works. */
 class Cut extends Failure {
   constructor(
@@ -143,7 +146,7 @@ export class Endpoint {
       const message = `the server answered ${status}${isPlain ? `: ${new TextDecoder().decode(bytes.subarray(0, 300))}` : ''}`;
       const [afterMS, retryMS] = [performance.now() - start, retryAfterMS(headers)];
       if (CUT_STATUSES.includes(status) && afterMS >= MIN_CUT_MS && !retryMS) throw new Cut(message, afterMS);
-      throw new Failure(troubleOf(status), message, retryMS);
+      throw new (status === 413 ? TooLarge : Failure)(troubleOf(status), message, retryMS);
     }
     if (headers.get('content-type') !== CONTENT_TYPE) {
       throw new Failure(

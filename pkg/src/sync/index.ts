@@ -206,14 +206,14 @@ export class Sync extends Subscribable<SyncStatus> {
    * Rejects if it refuses one.
    */
   async flush(): Promise<void> {
-    const { confirmed, pending } = await this.caller.run({ syncState: 1 });
-    if (pending === 0) return;
+    const { confirmed, pending, conflicts } = await this.caller.run({ syncState: 1 });
+    if (pending + conflicts === 0) return;
     let [last, merges] = [0, 0];
     do {
       merges = this.resolvers.merges;
       const sealed = await this.caller.run({ sealOutbox: 1 });
       last = sealed.confirmed + sealed.pending;
-      this.retry();
+      if (sealed.pending > 0) this.retry();
       await this.until((state) => state.confirmed >= last);
       await this.resolvers.run();
     } while (this.resolvers.merges !== merges);

@@ -7,9 +7,11 @@ import type { Conflict, RejectedWrite } from './types.js';
 /** The parts of a write that say what the app did. The others are bookkeeping. */
 const WRITE_FIELDS = ['insert', 'update', 'arrayFilters', 'match', 'replace', 'delete', 'discard', 'filter', 'base'];
 
-/** Oldest first. */
-export async function* entriesOf(caller: Caller, list: 'rejected' | 'conflicts'): AsyncGenerator<Document> {
-  for (let page = await caller.run({ listSync: list }); page.entries;) {
+/** Oldest first, and only those with a higher number than `after`. */
+export async function* entriesOf(caller: Caller, list: 'rejected' | 'conflicts', after = 0): AsyncGenerator<Document> {
+  const from = new Uint8Array(8);
+  new DataView(from.buffer).setBigUint64(0, BigInt(after + 1));
+  for (let page = await caller.run({ listSync: list, from }); page.entries;) {
     yield* page.entries;
     page = await caller.run({ listSync: list, from: page.next });
   }

@@ -2,6 +2,7 @@
 
 import type { Document } from 'bson';
 import { requireDocument } from '../arguments.js';
+import { spelling } from '../bson/encode.js';
 import type { Caller } from '../caller.js';
 import { Db } from '../db.js';
 import { MongoInvalidArgumentError } from '../errors.js';
@@ -14,8 +15,8 @@ const DECLINED = Symbol('declined');
 
 export class Resolvers {
   private readonly byCollection: Map<string, Resolver>;
-  /** Conflicts that stay listed. Asking again would only give the same answer. */
-  private readonly passedOver = new Set<number>();
+  /** The last conflict that has had its turn. Asking again about one that stayed listed would give the same answer. */
+  private last = { client: '', number: 0 };
   private latest: Promise<unknown> = Promise.resolve();
   private queued: Promise<void> | undefined;
   /** How many merges it has stored. */
@@ -45,13 +46,15 @@ export class Resolvers {
   }
 
   private async mergeAll(): Promise<void> {
-    const { schemaVersion } = await this.caller.run({ syncState: 1 });
-    for await (const entry of entriesOf(this.caller, 'conflicts')) {
+    const { client, schemaVersion } = await this.caller.run({ syncState: 1 });
+    // After storage was cleared, the numbers start again.
+    const after = client === this.last.client ? this.last.number : 0;
+    for await (const entry of entriesOf(this.caller, 'conflicts', after)) {
+      this.last = { client, number: entry.number };
       const resolver = this.byCollection.get(entry.c);
       // The app's function is not written for the shape that documents had before a migration.
-      if (!resolver || entry.schemaVersion !== schemaVersion || this.passedOver.has(entry.number)) continue;
+      if (!resolver || entry.schemaVersion !== schemaVersion) continue;
       await this.merge(entry, resolver).catch((error) => {
-        this.passedOver.add(entry.number);
         if (error === DECLINED || this.caller.connection.isClosed) return;
         console.error(`satcheldb: resolve.${entry.c} failed, so its conflict stays listed`, error);
       });
@@ -59,13 +62,23 @@ export class Resolvers {
   }
 
   /** One commit dismisses the conflict and stores the merge, so of several tabs only one merges it. */
-  private async merge({ number, c, id, base, theirs }: Document, resolver: Resolver): Promise<void> {
+  private async merge({ number, c, id, base, mine, theirs }: Document, resolver: Resolver): Promise<void> {
     await new Db(this.caller).transaction(async (tx) => {
       if ((await tx.command({ dismissSync: [number] })).n === 0) return;
       const [collection, filter] = [tx.collection<Document>(c), { _id: { $eq: id } }];
-      const merged = await resolver({ base, mine: await collection.findOne(filter), theirs });
+      const current = await collection.findOne(filter);
+      // It has expired or was deleted since, which the app would take for this device's own delete.
+      if (mine && !current) throw DECLINED;
+      const given = new Map(Object.entries(current ?? {}).map(([name, value]) => [name, spelling(value)]));
+      const merged = await resolver({ base, mine: current, theirs });
       if (merged === undefined) throw DECLINED;
-      await (merged === null ? collection.deleteOne(filter) : collection.replaceOne(filter, merged, { upsert: true }));
+      if (merged === null) return void (await collection.deleteOne(filter));
+      // A field that the app has only passed on keeps its stored type, such as a Long that it was given as a number.
+      const exact = await collection.findOne(filter, { promoteValues: false, bsonRegExp: true });
+      requireDocument(merged, 'the merged document');
+      const fields = new Map<string, unknown>(merged instanceof Map ? merged : Object.entries(merged));
+      for (const [name, value] of fields) if (given.get(name) === spelling(value)) fields.set(name, exact?.[name]);
+      await collection.replaceOne(filter, fields, { upsert: true });
     });
     this.merges++;
   }

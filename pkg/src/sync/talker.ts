@@ -6,7 +6,7 @@
 import type { Document } from 'bson';
 import type { Caller } from '../caller.js';
 import { Bell } from './bell.js';
-import { type Endpoint, Failure, messageOf, type Reply } from './endpoint.js';
+import { type Endpoint, Failure, messageOf, type Reply, TooLarge } from './endpoint.js';
 import type { Counter, PageHeader } from './protocol.js';
 import type { Report, StoredState } from './types.js';
 
@@ -26,6 +26,8 @@ interface Batch {
   after: number;
   confirmed: number;
   schemaVersion: number;
+  /** How many single writes and whole transactions. */
+  units?: number;
   writes?: Uint8Array;
 }
 
@@ -48,6 +50,8 @@ export class Talker {
   private pulling: { controller: AbortController; collections: string; waits: boolean } | undefined;
   /** The server's last answer to a push, which a pull has yet to confirm, and when to ask again if none has. */
   private pushed: (Counter & { client: string; doubtAt: number }) | undefined;
+  /** What a proxy's refusals have shown: how large a push may be, and the number of a write that is too large alone. */
+  private readonly sizeLimits: { maxBytes?: number; tooLarge?: number } = {};
 
   constructor(
     private readonly caller: Caller,
@@ -217,9 +221,10 @@ export class Talker {
       pushed = await this.send(state, { ...state, after: confirmed });
     }
     const { seq = 0, stamp = 0 } = pushed ?? {};
-    const batch = hasUnsent() ? await this.caller.run({ readOutbox: 1, seq, stamp }) : undefined;
+    const batch = hasUnsent() ? await this.caller.run({ readOutbox: 1, seq, stamp, ...this.sizeLimits }) : undefined;
     if (batch?.writes.length) {
-      pushed = await this.send(state, batch as Batch);
+      pushed = await this.send(state, batch as Batch).catch((error) => this.sendLess(batch as Batch, error));
+      if (!pushed) return;
       this.succeeded('push');
       // Otherwise the server takes no more until a pull has confirmed what it has.
       if (pushed.seq !== batch.after && pushed.seq !== seq) return;
@@ -227,6 +232,13 @@ export class Talker {
       this.succeeded('push');
     }
     await this.changed.wait(mark, this.signal, CONFIRM_MS);
+  }
+
+  /** If a push was refused for its size, makes the next one smaller. Otherwise it throws `error`. */
+  private sendLess({ after, units = 0, writes = new Uint8Array() }: Batch, error: unknown): undefined {
+    const { tooLarge } = this.sizeLimits;
+    if (!(error instanceof TooLarge) || (units === 1 && tooLarge === after + 1)) throw error;
+    Object.assign(this.sizeLimits, units > 1 ? { maxBytes: writes.length >> 1 } : { tooLarge: after + 1 });
   }
 
   /** Without writes, it only asks for the server's counter. */

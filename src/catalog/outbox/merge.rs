@@ -4,7 +4,7 @@
 //! Only a write that has never been handed out for sending can be merged away, since the server may have applied any
 //! other. Such a write has a [`Note::Mergeable`], which [`seal`] removes.
 
-use super::{Note, document_key, entry, is_fresh, number_ending, pending, rewrite, subject};
+use super::{Note, document_key, entry, is_fresh, number_ending, rewrite, subject};
 use crate::catalog::{OUTBOX, SYNC_STATE};
 use crate::context::Context;
 use crate::error::Result;
@@ -15,12 +15,12 @@ use crate::value::{Doc, DocBuf, Element, Value, Writer, is_among};
 /// A merged list is stored again with each item that joins it, so past this size a new one starts.
 const MAX_LIST_BYTES: usize = 8 << 10;
 
-/// A smaller write keeps its place among the writes to other documents, since moving it would save little.
+/// A smaller write keeps its place among the writes to other collections, since moving it would save little.
 const MIN_MOVED_BYTES: usize = 4 << 10;
+const MAX_PASSED_WRITES: u64 = 32;
 
 /// Merges the previous write of its document into the write `number`, where one write means the same as the two.
-/// `may_reorder` says that no write to another document can depend on the older one, as through a unique key.
-pub async fn merge(draft: &mut Draft, number: u64, may_reorder: bool) -> Result<()> {
+pub async fn merge(draft: &mut Draft, number: u64) -> Result<()> {
     let context = Context::new(draft.host().clone());
     let Some(write) = entry(draft, number).await?.filter(|it| is_mergeable(it.as_doc(), &context)) else {
         return Ok(());
@@ -31,9 +31,14 @@ pub async fn merge(draft: &mut Draft, number: u64, may_reorder: bool) -> Result<
     draft.put(SYNC_STATE, &Note::Mergeable.key(&key), &number.to_be_bytes()).await?;
     let Some(previous) = noted else { return Ok(()) };
     let Some(older) = entry(draft, previous).await?.filter(|it| is_fresh(draft, it.as_doc())) else { return Ok(()) };
-    if previous + 1 != number {
-        let may_move = may_reorder && older.as_doc().bytes().len() >= MIN_MOVED_BYTES;
-        if !may_move || !pending(draft, &key, previous + 1..number).await?.is_empty() {
+    let between = previous + 1..number;
+    if !between.is_empty() && (older.as_doc().bytes().len() < MIN_MOVED_BYTES || number - previous > MAX_PASSED_WRITES)
+    {
+        return Ok(());
+    }
+    // A write to the same collection may depend on the older one, as through a unique key on the server.
+    for passed in between {
+        if entry(draft, passed).await?.is_none_or(|passed| subject(passed.as_doc()).0 == collection) {
             return Ok(());
         }
     }

@@ -100,10 +100,16 @@ pub async fn pending(view: &View, key: &[u8], among: Range<u64>) -> Result<Vec<u
     Ok(numbers)
 }
 
-/// Gives a write another meaning. It keeps its document, its stamp and its transaction.
-pub async fn rewrite(draft: &mut Draft, number: u64, write: Doc<'_>, details: &dyn Fn(&mut Writer)) -> Result<()> {
+/// The fields that name a write's document, its stamp and its transaction.
+pub fn envelope(write: Doc) -> Writer {
     let mut entry = Writer::new();
     ["c", "id", "stamp", "span"].iter().filter_map(|name| write.element(name)).for_each(|it| _ = entry.element(it));
+    entry
+}
+
+/// Gives a write another meaning.
+pub async fn rewrite(draft: &mut Draft, number: u64, write: Doc<'_>, details: &dyn Fn(&mut Writer)) -> Result<()> {
+    let mut entry = envelope(write);
     details(&mut entry);
     draft.put(OUTBOX, &number.to_be_bytes(), entry.finish().as_doc().bytes()).await
 }
@@ -138,11 +144,7 @@ pub async fn add(
     old: Option<Doc<'_>>,
     details: &dyn Fn(&mut Writer),
 ) -> Result<u64> {
-    let details = |write: &mut Writer| {
-        details(write);
-        old.into_iter().for_each(|old| _ = write.field("saw", digest(old)));
-    };
-    let (number, mut key) = (append(draft, collection, id, &details).await?, document_key(collection, id));
+    let (number, mut key) = (append(draft, collection, id, details).await?, document_key(collection, id));
     if draft.get(BASES, &key).await?.is_none() {
         draft.put(BASES, &key, old.map_or(&[], Doc::bytes)).await?;
     }
@@ -204,7 +206,7 @@ impl Mark {
         }
         match span {
             0 => Ok(()),
-            1 => merge(draft, first, false).await,
+            1 => merge(draft, first).await,
             _ => annotate(draft, first, "span", span.into()).await,
         }
     }

@@ -14,15 +14,24 @@ pub fn replay(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf>
             && part("filter").is_none_or(|it| matching(it, doc, context).is_some())
     };
     match doc {
-        Some(doc) if !fits(doc) && !displaces(write, doc) => Some(doc.to_buf()),
-        _ => perform(write, doc, context),
+        Some(doc) if displaces(write, doc) => perform(write, None, context),
+        Some(doc) if !fits(doc) => Some(doc.to_buf()),
+        Some(doc) => change(write, doc, context),
+        None => perform(write, None, context),
     }
 }
 
-/// [`replay`] without the write's conditions, for the version that it was made on.
-pub fn perform(write: Doc, doc: Option<Doc>, context: &Context) -> Option<DocBuf> {
+/// What `write` made on the device, where `seen` was the result of the write before it. Its conditions held then, and
+/// an insert met no document: if `seen` is one, it had expired or been evicted.
+pub fn perform(write: Doc, seen: Option<Doc>, context: &Context) -> Option<DocBuf> {
+    match write.get("insert").and_then(|inserted| inserted.as_doc()) {
+        Some(inserted) => Some(inserted.to_buf()),
+        None => change(write, seen?, context),
+    }
+}
+
+fn change(write: Doc, doc: Doc, context: &Context) -> Option<DocBuf> {
     let part = |name| write.get(name)?.as_doc();
-    let Some(doc) = doc.filter(|doc| !displaces(write, *doc)) else { return part("insert").map(Doc::to_buf) };
     let changed = match write.get("update") {
         _ if write.get("delete").is_some() => return None,
         Some(update) => matching(part("match").unwrap_or(Doc::EMPTY), doc, context).and_then(|positions| {
@@ -38,7 +47,7 @@ fn matching(filter: Doc, doc: Doc, context: &Context) -> Option<Filter> {
     Filter::compile(filter, context).ok().filter(|filter| filter.matches(doc).unwrap_or(false))
 }
 
-/// An insert that saw a document took its place because it had expired.
+/// Whether an insert took the place of this document, because it had expired.
 fn displaces(write: Doc, doc: Doc) -> bool {
-    write.get("insert").and(write.get("saw")).is_some_and(|saw| saw.is_identical(&digest(doc).into()))
+    write.get("displaced").is_some_and(|displaced| displaced.is_identical(&digest(doc).into()))
 }

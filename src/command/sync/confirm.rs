@@ -166,7 +166,9 @@ impl History {
                 keep_rejection(draft, &mut history.branch, number, write, reason).await?;
             }
             if let Some(Some(reason)) = outcome {
-                if !is_skip && !replica.keeps_rejected(write).await? {
+                if write.get("seed").is_some() {
+                    history.must_undo = true;
+                } else if !is_skip && !replica.keeps_rejected(write).await? {
                     keep_rejection(replica.writer.draft, &mut history.branch, number, write, reason).await?;
                     history.must_undo = true;
                 }
@@ -179,7 +181,12 @@ impl History {
                 None => replay(write, borrowed(&history.base), &context),
             };
             history.must_undo |= outcome.is_some();
+            let seen = seen.filter(|_| write.get("insert").is_none());
             history.keep_conflict(draft, write, &seen).await?;
+            // An upsert that changed nothing there causes no event, so this is all that tells of the document it met.
+            if let Some(Theirs { doc, .. }) = history.theirs.as_ref().filter(|_| write.get("insert").is_some()) {
+                (history.base, history.must_undo) = (doc.clone(), true);
+            }
         }
         Ok(history)
     }
@@ -192,6 +199,9 @@ impl History {
         }
         let Some(server) = &mut self.theirs else { return Ok(()) };
         let (theirs, context) = (server.doc.take(), Context::new(draft.host().clone()));
+        // Had the document expired on the server too, the write would not have met it.
+        let write = overlay(write, &[("displaced", Value::Null)]);
+        let write = write.as_doc();
         server.doc = replay(write, borrowed(&theirs), &context);
         let own_version = Schema::of(draft).await?.version;
         // The server applied this write as it was before a migration converted it, so what it did is no longer known.
@@ -204,7 +214,9 @@ impl History {
         if let Some(entry) = kept::get(draft, CONFLICTS, *conflict).await? {
             let listed = entry.as_doc().get("theirs").and_then(|listed| listed.as_doc());
             let overwritten = replay(write, listed, &context);
-            if !is_conflict(write, [listed, borrowed(&overwritten)], on_server) {
+            if listed == on_server[0]
+                || !(is_unknown || is_conflict(write, [listed, borrowed(&overwritten)], on_server))
+            {
                 return Ok(());
             }
         }

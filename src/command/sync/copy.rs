@@ -47,7 +47,7 @@ async fn pin(draft: &mut Draft, number: u64, write: Doc<'_>, before: Option<Doc<
     match (write.get("insert"), before) {
         // An upsert too may now only insert.
         (Some(_), None) => {
-            let kept = write.iter().filter(|field| matches!(field.name, "insert" | "adopt" | "shape"));
+            let kept = write.iter().filter(|field| matches!(field.name, "insert" | "adopt" | "shape" | "seed"));
             outbox::rewrite(draft, number, write, &|insert| kept.clone().for_each(|it| _ = insert.element(it))).await
         }
         (_, Some(base)) if write.get("skip").is_none() => outbox::annotate(draft, number, "base", base.into()).await,

@@ -92,11 +92,11 @@ impl Replica<'_> {
         let is_same = |known: &DocBuf| file.is_some_and(|file| has_same_content(file, known.as_doc()));
         let download = self.download(&key).await?;
         self.writer.draft.delete(DOWNLOADS, &key).await?;
-        if shown.as_ref().is_some_and(is_same) {
+        let is_rejected = self.writer.draft.has_prefix(SYNC_STATE, &Note::RejectedFile.key(&key)).await?;
+        if shown.as_ref().is_some_and(is_same) && !is_rejected {
             return Ok(false);
         }
         // Chunks without a file belong to an upload that is under way, or to a file that was rejected.
-        let is_rejected = self.writer.draft.has_prefix(SYNC_STATE, &Note::RejectedFile.key(&key)).await?;
         let has_old_chunks = file.is_some() || download.is_some() || (shown.is_some() && !is_rejected);
         let next = download.filter(|(waiting, _)| is_same(waiting)).map(|(_, next)| next);
         if has_old_chunks && next.is_none() {

@@ -3,7 +3,7 @@
 use crate::catalog::{CONFLICTS, REJECTED};
 use crate::command::call::Call;
 use crate::error::Result;
-use crate::store::{Draft, TreeId, View};
+use crate::store::{Draft, Scan, TreeId, View};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer, overlay};
 
 /// An absent document is stored as null.
@@ -32,6 +32,18 @@ pub async fn put(draft: &mut Draft, tree: TreeId, number: u64, entry: &DocBuf) -
 /// Says whether it was there.
 pub async fn remove(draft: &mut Draft, number: u64) -> Result<bool> {
     Ok(draft.delete(REJECTED, &number.to_be_bytes()).await? || draft.delete(CONFLICTS, &number.to_be_bytes()).await?)
+}
+
+/// 0.1.0 listed each document that an index refused. The next snapshot brings those, or lists them again.
+pub async fn forget_received(draft: &mut Draft) -> Result<()> {
+    let mut scan = Scan::all(REJECTED);
+    while let Some(run) = scan.next(draft).await? {
+        for (key, _) in run.entries().filter(|(_, entry)| Doc::trusted(entry).get("received").is_some()) {
+            draft.delete(REJECTED, key).await?;
+        }
+        draft.pace(run.len()).await?;
+    }
+    Ok(())
 }
 
 /// Forgets the entries with these numbers, and says how many there were.

@@ -17,6 +17,7 @@ pub use kept::dismiss;
 pub use migration::{Migrating, begin_rehearsal, end_rehearsal, reconcile_migration};
 pub use pull::{apply_chunks, apply_page};
 
+use self::migration::Seeds;
 use super::call::Call;
 use crate::bail;
 use crate::catalog::outbox::{self, Note};
@@ -28,7 +29,7 @@ use crate::store::{Draft, KeyRange, Scan, View};
 use crate::value::{Collation, Doc, DocBuf, Fields, Value, Writer, key, overlay};
 
 /// A push stays under the megabyte that many proxies allow, unless one write or transaction is larger.
-const BATCH_BYTES: usize = 900 << 10;
+const BATCH_BYTES: u64 = 900 << 10;
 const BATCH_ENTRIES: u64 = 1000;
 
 async fn stored_state(view: &View) -> Result<DocBuf> {
@@ -63,6 +64,7 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     if !is_synced && draft.count(OUTBOX) > 0 {
         bail!(IllegalOperation, "sync cannot be switched off while writes are unsent; flush() them first");
     }
+    let seeds = Seeds::stored(draft).await?;
     for name in fields.need("collections", Fields::array)?.values() {
         let name = name.as_str().unwrap_or_default();
         check_writable_name(name)?;
@@ -75,7 +77,11 @@ pub async fn configure(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
         let mut scan = Scan::all(collection.tree);
         while is_synced && let Some(run) = scan.next(draft).await? {
             for (_, bytes) in run.entries() {
-                outbox::adopt(draft, name, collection.tree, Record::read(bytes)).await?;
+                let number = outbox::adopt(draft, name, collection.tree, Record::read(bytes)).await?;
+                // A file goes with its chunks, which the server would take.
+                if !name.ends_with(".files") && !name.ends_with(".chunks") {
+                    seeds.mark(draft, number, bytes).await?;
+                }
             }
         }
         let prefix = key::of(name.into(), Collation::BINARY);
@@ -105,26 +111,34 @@ pub async fn state(call: &Call<'_>, view: &View) -> Result<Writer> {
     Ok(reply)
 }
 
-/// The next writes after the server's counter, as BSON documents end to end. No transaction is cut in two.
-/// It is a write because they must no longer be merged, even after a crash.
+/// The next writes after the server's counter, as BSON documents end to end, and how many `units` they are: single
+/// writes and whole transactions. It is a write because they must no longer be merged, even after a crash.
+///
+/// Where a proxy has refused a request for its size, `maxBytes` asks for a smaller one. If that was the first unit
+/// alone, `tooLarge` asks for stubs in its place, which the server rejects.
 pub async fn read_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
-    let (counter, confirmed) = (call.allow(&["seq", "stamp"])?, outbox::confirmed(draft).await?);
-    let (after, mut writes) = (counter.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
-    let (mut last, mut whole_bytes, mut left) = (after, 0, 0);
+    let (fields, confirmed) = (call.allow(&["seq", "stamp", "maxBytes", "tooLarge"])?, outbox::confirmed(draft).await?);
+    let (after, mut writes) = (fields.count("seq")?.unwrap_or(0).max(confirmed), Vec::new());
+    let max_bytes = fields.count("maxBytes")?.unwrap_or(BATCH_BYTES) as usize;
+    let is_too_large = fields.count("tooLarge")? == Some(after + 1);
+    let (mut last, mut whole_bytes, mut left, mut units) = (after, 0, 0, 0);
     // A server that ran 0.1.0 did not note which inserts it rejected, so the device must first hear that in a page.
     let has_pulled = stored_state(draft).await?.as_doc().get("serverVersion").is_some();
-    let may_send = has_pulled && copy::is_own_write(draft, counter).await?;
+    let may_send = has_pulled && copy::is_own_write(draft, fields).await?;
     while may_send && last < outbox::latest(draft) {
-        let entry = outbox::entry_or_blank(draft, last + 1).await?;
+        let mut entry = outbox::entry_or_blank(draft, last + 1).await?;
         if left == 0 {
             left = Fields::new(entry.as_doc(), "a write").count("span")?.unwrap_or(1).max(1);
         }
+        if is_too_large && units == 0 {
+            entry = stub(entry.as_doc());
+        }
         writes.extend_from_slice(entry.as_doc().bytes());
         (last, left) = (last + 1, left - 1);
-        if whole_bytes > 0 && (writes.len() > BATCH_BYTES || last - after > BATCH_ENTRIES) {
+        if units > 0 && (writes.len() > max_bytes || last - after > BATCH_ENTRIES) {
             break;
         } else if left == 0 {
-            whole_bytes = writes.len();
+            (whole_bytes, units) = (writes.len(), units + 1);
         }
         let (name, id) = outbox::subject(entry.as_doc());
         outbox::seal(draft, &outbox::document_key(name, id), last).await?;
@@ -132,8 +146,17 @@ pub async fn read_outbox(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     }
     let mut reply = Writer::new();
     reply.field("after", after).field("confirmed", confirmed).field("schemaVersion", Schema::of(draft).await?.version);
-    reply.field("writes", Value::Binary { subtype: 0, bytes: &writes[..whole_bytes] });
+    reply.field("units", units).field("writes", Value::Binary { subtype: 0, bytes: &writes[..whole_bytes] });
     Ok(reply)
+}
+
+fn stub(write: Doc) -> DocBuf {
+    let mut stub = outbox::envelope(write);
+    if write.get("insert").is_some() {
+        stub.begin_doc("insert").field("_id", outbox::subject(write).1).end();
+    }
+    stub.field("tooLarge", true);
+    stub.finish()
 }
 
 /// For `flush()`: keeps the work of every write under its own number, and gives the state.

@@ -10,9 +10,9 @@ use super::replica::{Replica, id_of};
 use super::reply::{Section, attached};
 use super::{change_state, stored_state};
 use crate::catalog::outbox::{self, subject};
-use crate::catalog::{BASES, DOWNLOADS, OUTBOX, REJECTED, Record, STALE, SYNC_STATE, Schema, set_server_time};
+use crate::catalog::{DOWNLOADS, OUTBOX, Record, STALE, SYNC_STATE, Schema, set_server_time};
 use crate::command::call::Call;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::store::{Draft, Scan};
 use crate::value::{Doc, DocBuf, Fields, Value, Writer};
 
@@ -25,8 +25,13 @@ pub async fn apply_page(call: &Call<'_>, draft: &mut Draft) -> Result<Writer> {
     // Another page has been applied, or a migration has run, since this one was asked for.
     if version != Some(draft.sequence(SYNC_STATE)) || server_version.is_some_and(|version| version != own_version) {
         return Ok(reply);
-    } else if !is_own_write(draft, header).await? {
+    } else if !is_own_write(draft, header).await? || header.count("confirmed")? > Some(outbox::confirmed(draft).await?)
+    {
+        // In the second case it made the same writes as its original, but what became of them is no longer known.
         return part_from_original(draft, header.need("seq", Fields::count)?).await.map(|()| reply);
+    }
+    if stored_state(draft).await?.as_doc().get("serverVersion").is_none() {
+        kept::forget_received(draft).await?;
     }
     if header.flag("begins")? {
         mark_stale(call, draft).await?;
@@ -113,9 +118,6 @@ async fn remove_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
         for (key, mark) in run.entries() {
             let (name, id) = subject(Doc::trusted(mark));
             if let Some(mut replica) = Replica::open(call, draft, name).await? {
-                if Doc::trusted(mark).get("isMade").is_some() {
-                    keep_made(&mut replica, id).await?;
-                }
                 replica.receive(id, None).await?;
             }
             draft.delete(STALE, key).await?;
@@ -123,20 +125,6 @@ async fn remove_stale(call: &Call<'_>, draft: &mut Draft) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A migration made this document here, but not on the server. It may hold data that only this device had.
-async fn keep_made(replica: &mut Replica<'_>, id: Value<'_>) -> Result<()> {
-    // One that the app has written to since is listed when the server rejects those writes.
-    let is_pending = replica.writer.draft.has_prefix(BASES, &replica.key(id)).await?;
-    let Some((_, made)) = replica.find(id).await?.filter(|_| !is_pending) else { return Ok(()) };
-    let details = |entry: &mut Writer| {
-        entry.field("c", replica.writer.collection.name.as_str()).field("id", id).field("insert", made.doc.as_doc());
-        entry.field("document", made.doc.as_doc()).field("code", Code::WriteConflict.number());
-        entry.field("message", "a migration made this document on the device, and the server does not have it");
-    };
-    kept::add(replica.writer.draft, REJECTED, &details).await?;
-    if replica.holds_files() { replica.note_rejected_file(id).await } else { Ok(()) }
 }
 
 /// Stores chunks of files that are being downloaded. A file appears with its last.

@@ -4,12 +4,13 @@
 //! and a page may hold one half of a swap.
 
 use super::kept;
+use super::migration::is_alike;
 use super::pending::{self, borrowed};
 use crate::catalog::outbox::{self, Note};
 use crate::catalog::{BASES, Collection, CollectionWriter, REJECTED, RecordId, STALE, SYNC_STATE, Strictness};
 use crate::command::call::Call;
 use crate::command::statements::{Fetched, fetch};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::store::{Draft, KeyRange, Scan, View};
 use crate::value::{Collation, Doc, DocBuf, Value, Writer, equal, key};
 
@@ -70,7 +71,11 @@ impl<'a> Replica<'a> {
     pub async fn receive(&mut self, id: Value<'_>, doc: Option<Doc<'_>>) -> Result<()> {
         if [STALE, BASES, REJECTED].iter().any(|tree| self.writer.draft.count(*tree) > 0) {
             let key = self.key(id);
-            let is_in_snapshot = self.writer.draft.delete(STALE, &key).await?;
+            let mark = self.writer.draft.get(STALE, &key).await?.map(|it| Doc::trusted(it.value()).to_buf());
+            let is_in_snapshot = mark.is_some() && self.writer.draft.delete(STALE, &key).await?;
+            if mark.is_some_and(|mark| mark.as_doc().get("isOwn").is_some()) {
+                Box::pin(self.keep_migrated(id, doc)).await?;
+            }
             self.forget_unreadable(&key).await?;
             if let Some(base) = pending::base(self.writer.draft, &key).await? {
                 // Mostly it is the echo of this device's own writes, and replaying the rest each time would be quadratic.
@@ -81,6 +86,19 @@ impl<'a> Replica<'a> {
             }
         }
         self.show(id, doc).await
+    }
+
+    /// A migration may have put data that only this device had into the document, and the server's is coming.
+    async fn keep_migrated(&mut self, id: Value<'_>, coming: Option<Doc<'_>>) -> Result<()> {
+        let own = self.find(id).await?.map(|(_, found)| found.doc);
+        let Some(doc) = borrowed(&own).filter(|_| !is_alike(&own, &coming.map(Doc::to_buf))) else { return Ok(()) };
+        let details = |entry: &mut Writer| {
+            entry.field("c", self.writer.collection.name.as_str()).field("id", id).field("replace", doc);
+            entry.field("document", doc).field("code", Code::WriteConflict.number());
+            entry.field("message", "a migration made this version on the device, and the server does not have it");
+        };
+        kept::add(self.writer.draft, REJECTED, &details).await?;
+        if self.holds_files() && coming.is_none() { self.note_rejected_file(id).await } else { Ok(()) }
     }
 
     /// For a server's document that is not valid BSON. The app gets its bytes in a rejection.

@@ -104,12 +104,13 @@ async fn apply_written(call: &Call<'_>, writer: &mut CollectionWriter<'_>, writt
     let Some((id, version)) = &written.old else { return writer.insert(new.unwrap_or(Doc::EMPTY)).await };
     let context = call.context_for(call.fields, Some(&writer.collection))?;
     let changed = || conflict(format_args!("the document {{ _id: {} }} in '{}'", id.value(), written.collection.name));
-    let found = find_targets(call, writer, &where_equal(&context, "_id", id.value())?).await?;
-    let &[record_id] = &found[..] else { return Err(changed()) };
-    let entry = writer.draft.get(writer.collection.tree, &record_id.0).await?;
-    if entry.is_none_or(|entry| Version::of(Record::read(entry.value())) != *version) {
-        return Err(changed());
+    let mut unchanged = None;
+    // Under a collation, a sync server may have brought several documents whose ids are equal here.
+    for found in find_targets(call, writer, &where_equal(&context, "_id", id.value())?).await? {
+        let entry = writer.draft.get(writer.collection.tree, &found.0).await?;
+        unchanged = unchanged.or(entry.filter(|it| Version::of(Record::read(it.value())) == *version).map(|_| found));
     }
+    let record_id = unchanged.ok_or_else(changed)?;
     let Some(new) = new else { return writer.delete(record_id).await };
     let old = fetch(writer.draft, &writer.collection, record_id).await?;
     writer.replace(record_id, old.record(), new, written.is_replacement).await

@@ -165,7 +165,8 @@ class Restore {
         const target = targets.get(dumped) as Target;
         if (current?.target !== target) await finish();
         // A validator may be newer than the documents.
-        current ??= { target, loader: new Loader(caller, target.staging, { bypassDocumentValidation: true, report }) };
+        const options = { bypassDocumentValidation: true, lenient: source.isOurs, report };
+        current ??= { target, loader: new Loader(caller, target.staging, options) };
         const { loader } = current;
         await about(target, () => {
           for (const document of documents) loader.add(0, (out) => out.raw(document));
