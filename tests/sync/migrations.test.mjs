@@ -267,7 +267,9 @@ test('an unsent edit that a migration moves into another document is kept', slow
   await phone.settle();
   await same([phone]);
   assert.deepEqual(
-    (await phone.link.rejected()).map(({ collection, document }) => [collection, document]).sort(([a], [b]) => a.localeCompare(b)),
+    (await phone.link.rejected())
+      .map(({ collection, document }) => [collection, document])
+      .sort(([a], [b]) => a.localeCompare(b)),
     [
       ['notes', { _id: 1, body: 'mine', title: 'mine' }],
       ['other', { _id: 1, body: 'mine' }],
@@ -332,4 +334,16 @@ test('a new install does not bring back what a migration seeded, but sends what 
     (await sorted(notes)).map(({ _id, isSample }) => isSample ?? _id),
     ['own', 'settings', true],
   );
+});
+
+test('converted writes do not bring back a document whose insert the server had already applied', slow, async (t) => {
+  const { site, b, notes, join } = await pair(t, mongo, [], VERSIONED);
+  await b.link.stop();
+  await b.notes.insertOne(before(1));
+  await pushUnanswered(site, b);
+  await b.notes.updateOne({ _id: 1 }, { $inc: { balance: 1 } });
+  await notes.deleteOne({ _id: 1 });
+  await site.restart({ migrations });
+  assert.deepEqual(reasons(await (await join(await upgraded(b))).settle()), [[1, 112, after(1, 1300)]]);
+  assert.deepEqual(await sorted(notes), []);
 });

@@ -11,7 +11,7 @@ import type { Feed } from '../feed/feed.js';
 import { Indexes } from '../mongo/indexes.js';
 import { commit, type Transaction } from '../mongo/transaction.js';
 import { forgetOverwritten } from '../records/conflicts.js';
-import { type ClientRecord, openRecord, recordId, updateRecord } from '../records/counter.js';
+import { type ClientRecord, openRecord, recordId, type Upgrade, updateRecord } from '../records/counter.js';
 import { checkVersion } from '../records/schema.js';
 import type { Write } from '../request/writes.js';
 import { Applier } from './apply.js';
@@ -70,8 +70,10 @@ export class Push {
     let record = await openRecord(db, context.recordId);
     if (record.kept.bytes > 0 && record.kept.last <= confirmed)
       await forgetOverwritten(db, context.recordId, confirmed);
+    const upgradedAfter = this.upgradeIn(record).after;
     // A server that was restored has a lower counter than the client has seen.
-    let rest = after === Math.max(record.seq, confirmed) ? writes.map((unit) => new Unit(unit, context.access)) : [];
+    const follows = after === Math.max(record.seq, confirmed);
+    let rest = follows ? writes.map((unit) => new Unit(unit, context.access, upgradedAfter)) : [];
     while (rest.length > 0 && !new Backlog(record, confirmed).isFull()) {
       const next = await this.advance(record, rest, isOver);
       this.feed.nudge();
@@ -143,14 +145,20 @@ export class Push {
     findings.rejected = { unit, rejection };
   }
 
+  private upgradeIn({ upgrade, seq }: ClientRecord): Upgrade {
+    const { schemaVersion } = this;
+    return upgrade?.schemaVersion === schemaVersion ? upgrade : { schemaVersion, after: seq };
+  }
+
   private async work(transaction: Transaction, record: ClientRecord, units: Unit[]): Promise<ClientRecord> {
     const { context, confirmed } = this;
     const backlog = new Backlog(record, confirmed);
     const planned = { ...counterAfter(units[units.length - 1]), ...backlog.toStored() };
+    const upgrade = this.upgradeIn(record);
     const isConfirmed = { last: { $lte: confirmed } };
     // Taking the counter first makes a repeated request fail before it has done any work.
     const isTaken = await updateRecord(transaction, context.recordId, record, {
-      $set: { seq: planned.seq, stamp: planned.stamp, kept: planned.kept, at: new Date() },
+      $set: { seq: planned.seq, stamp: planned.stamp, kept: planned.kept, upgrade, at: new Date() },
       $pull: { outcomes: isConfirmed, rejectedInserts: isConfirmed },
       $max: { confirmed },
       $unset: { tries: 1 },
@@ -160,6 +168,6 @@ export class Push {
     const last = await new Applier(transaction, context, backlog, version).apply(units);
     const next = { ...counterAfter(last), ...backlog.toStored() };
     if (!isDeepStrictEqual(next, planned)) await updateRecord(transaction, context.recordId, planned, { $set: next });
-    return next;
+    return { ...next, upgrade };
   }
 }

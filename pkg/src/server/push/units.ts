@@ -1,7 +1,7 @@
 // A unit is one write, or all those of a device's transaction. It is accepted or rejected whole.
 
 import type { Access } from '../base/access.js';
-import { forbidden, Rejection, tooLargeToSend } from '../base/rejection.js';
+import { conflict, forbidden, Rejection, tooLargeToSend } from '../base/rejection.js';
 import type { Write } from '../request/writes.js';
 
 export class Unit {
@@ -15,6 +15,8 @@ export class Unit {
   constructor(
     readonly writes: Write[],
     access: Access,
+    /** The last write that the client sent before its latest migration. */
+    upgradedAfter: number,
   ) {
     this.first = writes[0].seq;
     this.last = writes[writes.length - 1].seq;
@@ -24,6 +26,10 @@ export class Unit {
       for (const write of writes) {
         write.check();
         if (write.kind !== 'skip' && !access.to(write.collection).write) throw forbidden();
+        // It does the work of the writes from that number on, so some of that would be done twice, or although rejected.
+        if (write.kind !== 'skip' && Number(write.fields.get('converted')) <= upgradedAfter) {
+          throw conflict('a migration converted this write together with one that the server had already judged');
+        }
       }
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;

@@ -27,7 +27,14 @@ export interface Unconfirmed {
   kept: { last: number; bytes: number };
 }
 
+/** The schema version of a client's last push, and the last write that it had sent at an earlier one. */
+export interface Upgrade {
+  schemaVersion: number;
+  after: number;
+}
+
 export interface ClientRecord extends Counter, Unconfirmed {
+  upgrade?: Upgrade;
   /** The tries at the next unit that ran out of time, and those whose end no handler saw. */
   tries?: { timedOut?: number; unfinished?: number };
 }
