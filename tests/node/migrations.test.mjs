@@ -161,6 +161,17 @@ test('on a new install, a migration gets the declared indexes that it needs', as
   assert.equal(await shopFor(t)({ collections, migrations }).collection('people').countDocuments({ found: true }), 1);
 });
 
+test('a migration that runs with the declared indexes keeps the options that it gives an empty collection', async (t) => {
+  const collections = { people: { indexes: [{ key: { name: 'text' } }] } };
+  const migration = async (tx) => {
+    await tx.command({ collMod: 'people', validator: { name: { $type: 'string' } } });
+    await tx.collection('other').insertOne({ name: 'Ada' });
+    await tx.collection('other').updateMany({ $text: { $search: 'ada' } }, { $set: { found: true } });
+  };
+  const db = shopFor(t)({ collections: { ...collections, other: collections.people }, migrations: { 1: migration } });
+  await assert.rejects(db.collection('people').insertOne({ name: 1 }), { code: 121 });
+});
+
 test('a collection that a migration makes by writing to it has its declared cap and collation', async (t) => {
   const collections = { log: { capped: true, size: 1e6 }, names: { collation: { locale: 'en', strength: 1 } } };
   const migrations = { 1: log(1), 2: (tx) => tx.collection('names').createIndex({ name: 1 }, { unique: true }) };
