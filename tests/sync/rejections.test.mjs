@@ -246,3 +246,23 @@ test(
     await same();
   },
 );
+
+test('a rejected file does not cost a later upload under its id its contents', slow, async (t) => {
+  const { db, a, b, same } = await pair(t, mongo);
+  await db.command({ collMod: 'fs.files', validator: { filename: 'second' } });
+  const [bucket, { fetch }] = [new GridFSBucket(a.db), a.options];
+  // The second upload stays unsent until the first one's rejection has come.
+  a.options.fetch = (url, init) =>
+    init.body.length > 500_000 && a.link.status.rejected === 0
+      ? Promise.reject(new TypeError('down'))
+      : fetch(url, init);
+  await a.link.stop();
+  await bucket.upload('first', 'first', { id: 'f' });
+  await bucket.delete('f');
+  await bucket.upload('second', 'x'.repeat(1e6), { id: 'f', chunkSizeBytes: 1e6 });
+  await a.start();
+  await a.settle();
+  await same();
+  for (const { db } of [a, b]) assert.equal((await new GridFSBucket(db).download('f')).size, 1e6);
+  assert.equal((await a.link.rejected()).length, 1);
+});

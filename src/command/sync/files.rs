@@ -30,7 +30,12 @@ impl Replica<'_> {
     /// The chunks of a file whose insert was rejected are the only copy. This notes them, so that they are kept, and
     /// sent again if the app inserts the file again.
     pub(super) async fn note_rejected_file(&mut self, id: Value<'_>) -> Result<()> {
-        let key = Note::RejectedFile.key(&self.key(id));
+        let key = self.key(id);
+        // The chunks that are here belong to a later upload under the same id.
+        if pending::has_insert(self.writer.draft, &pending::numbers(self.writer.draft, &key).await?).await? {
+            return Ok(());
+        }
+        let key = Note::RejectedFile.key(&key);
         let Some(chunks) = self.chunks().await? else { return Ok(()) };
         let (records, collection) = (chunks.of_file(id).await?, &chunks.writer.collection);
         let bytes: Vec<_> = records.iter().flat_map(|record| record.0).collect();
