@@ -221,10 +221,16 @@ async fn unsent(engine: &Rc<Engine>, after: i32) -> (Vec<Document>, Document) {
 
 /// Applies a page of the server's that confirms the writes up to `seq`, and brings `docs` for `c`.
 async fn pull(engine: &Rc<Engine>, seq: i32, docs: Vec<Document>) {
+    // A device sends nothing before its first page.
+    apply_page(engine, doc! { "seq": 0 }, Vec::new()).await;
     let (writes, state) = unsent(engine, 0).await;
     let position = seq - 1 - state.get_i32("confirmed").unwrap();
-    let (version, stamp) = (state.get("version"), writes[position as usize].get("stamp"));
-    let header = doc! { "seq": seq, "stamp": stamp, "checkpoint": "here", "user": "ann" };
+    apply_page(engine, doc! { "seq": seq, "stamp": writes[position as usize].get("stamp") }, docs).await;
+}
+
+async fn apply_page(engine: &Rc<Engine>, mut header: Document, docs: Vec<Document>) {
+    let version = ok(engine, doc! { "syncState": 1 }).await.remove("version");
+    header.extend(doc! { "checkpoint": "here", "user": "ann" });
     let page = [header, doc! { "c": "c", "docs": docs }].map(|part| part.to_vec().unwrap()).concat();
     let reply = engine.execute(doc! { "applyPage": version }.to_vec().unwrap(), vec![BytesBlob::shared(page)]).await;
     assert_eq!(support::body(reply), doc! { "applied": true, "ok": 1.0 });
