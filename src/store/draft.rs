@@ -250,9 +250,16 @@ impl Draft {
             }
             return Ok(());
         }
+        // A staged draft must leave the tree with its claim alone, or its copy would replace the commit's newer one.
+        let claims = self.batch.guard.as_ref().map(|guard| guard.tree);
         // The largest first: that is mostly a tree of documents, whose pages will not be changed again.
         while self.state.dirty_bytes() > self.pager.budget / 2
-            && let Some(&(largest, _)) = self.state.trees.iter().max_by_key(|(_, tree)| tree.dirty_bytes)
+            && let Some(&(largest, _)) = self
+                .state
+                .trees
+                .iter()
+                .filter(|(id, tree)| Some(*id) != claims && tree.dirty_bytes > 0)
+                .max_by_key(|(_, tree)| tree.dirty_bytes)
         {
             let first_replaced = self.garbage.records.len();
             self.write_tree(largest).await?;
