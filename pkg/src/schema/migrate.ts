@@ -112,7 +112,8 @@ export class Migrator {
       this.hasWarned = true;
       console.warn(
         `satcheldb: migration ${number} of '${this.name}' left synced documents as they were, because the server ` +
-          'owns their shape and records no version. Pass the same migrations to createSyncHandler.',
+          'owns their shape and records no version. Pass the same migrations to createSyncHandler, but read ' +
+          '"Migrations" in docs/sync-writes.md first: it would also migrate documents that have the new shape already.',
       );
     }
   }
